@@ -1,0 +1,1 @@
+"""The `semvid` command line."""

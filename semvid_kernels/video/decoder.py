@@ -1,0 +1,164 @@
+"""Decode chosen frames with the least work: only the packets that they depend on."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from itertools import chain
+from pathlib import Path
+
+import av
+import numpy as np
+from av.video.codeccontext import VideoCodecContext
+
+from .container import open_video
+from .timeline import Timeline, is_shown, packets
+
+# A jump empties the decoder's pipeline, which costs about as much as decoding this many packets.
+_PACKETS_WORTH_A_JUMP = 4
+
+
+def plan_runs(
+    timeline: Timeline, wanted: np.ndarray, lead: int = 0
+) -> list[tuple[int, np.ndarray]]:
+    """Group ascending frames into runs decoded in one go: (keyframe to start at, its frames).
+
+    `lead` starts each run that many keyframes earlier than it should need.
+    """
+    before = np.searchsorted(timeline.keyframes, wanted, side="right") - 1
+    starts = timeline.keyframes[np.maximum(before - lead, 0)]
+    reached = np.maximum.accumulate(timeline.positions[wanted])
+    skipped = timeline.positions[starts[1:]] - reached[:-1] - 1
+    cuts = np.flatnonzero(skipped >= _PACKETS_WORTH_A_JUMP) + 1
+    return list(zip(starts[np.r_[0, cuts]].tolist(), np.split(wanted, cuts), strict=True))
+
+
+class Decoder(ExitStack):
+    """Decodes frames of one file. `damaged_at` lists the times of packets that it refused."""
+
+    def __init__(self, path: Path, timeline: Timeline) -> None:
+        super().__init__()
+        self.path, self.timeline = path, timeline
+        self.damaged_at: list[float] = []
+        self._rewind()
+
+    def frames(self, wanted: np.ndarray) -> Iterator[tuple[int, int, av.VideoFrame]]:
+        """For ascending, distinct frame numbers: (number wanted, number found, picture).
+
+        The two differ where a packet holds no picture of its own, as a second field does. The
+        order is not fixed, and frames lost to damage are left out.
+        """
+        missing = set(wanted.tolist())
+        for start, run in plan_runs(self.timeline, wanted):
+            for number, frame in self._run(start, run, skip_unneeded=True):
+                if number in missing:
+                    missing.remove(number)
+                    yield number, number, frame
+        if missing and not self.damaged_at:
+            yield from self._second_try(np.array(sorted(missing)))
+
+    def _second_try(self, wanted: np.ndarray) -> Iterator[tuple[int, int, av.VideoFrame]]:
+        """Start earlier, since a keyframe may only begin a gradual refresh, and skip nothing."""
+        self._rewind()
+        for start, run in plan_runs(self.timeline, wanted, lead=2):
+            pending = run.tolist()[::-1]
+            on_screen = None
+            for found in self._run(start, run, skip_unneeded=False):
+                while pending and pending[-1] < found[0]:
+                    yield pending.pop(), *(on_screen or found)
+                on_screen = found
+            if on_screen:
+                yield from ((number, *on_screen) for number in pending)
+
+    def _run(
+        self, start: int, run: np.ndarray, skip_unneeded: bool
+    ) -> Iterator[tuple[int, av.VideoFrame]]:
+        """Every frame that comes out on the way from keyframe `start` to the last of `run`."""
+        stamps = self.timeline.stamps
+        if stamps is None:
+            yield from zip(range(run[-1] + 1), self._decode_all(), strict=False)
+            return
+
+        source = self._packets_from(start)
+        codec = self._stream.codec_context
+        may_skip = skip_unneeded and _can_skip_unreferenced(codec)
+        pending = set(stamps[run].tolist())
+        start_stamp = int(stamps[start])
+
+        def decoded() -> Iterator[av.VideoFrame]:
+            for packet in source:
+                if start and packet.pts is not None and packet.pts < start_stamp:
+                    continue  # shown before the keyframe, and predicted from what was jumped over
+                if may_skip:
+                    codec.skip_frame = "DEFAULT" if packet.pts in pending else "NONREF"
+                yield from self._decode(packet)
+                if is_shown(packet, codec.name):
+                    pending.discard(packet.pts)
+                if not pending:
+                    break
+            yield from self._decode(None)
+            codec.flush_buffers()
+
+        for frame in decoded():
+            if frame.pts is not None:
+                yield self._number(frame.pts), frame
+
+    def _decode_all(self) -> Iterator[av.VideoFrame]:
+        for packet in chain(self._packets_from(0), [None]):
+            yield from self._decode(packet)
+
+    def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
+        self._packets_fed += 1
+        try:
+            return self._stream.codec_context.decode(packet)
+        except av.error.MemoryError:
+            raise
+        except av.FFmpegError:
+            if packet is not None and packet.pts is not None and self.timeline.stamps is not None:
+                self._last_number = self._number(packet.pts)
+            self.damaged_at.append(float(self.timeline.times[self._last_number]))
+            return []
+
+    def _number(self, stamp: int) -> int:
+        assert self.timeline.stamps is not None
+        return max(0, int(np.searchsorted(self.timeline.stamps, stamp, side="right")) - 1)
+
+    def _packets_from(self, keyframe: int) -> Iterator[av.Packet]:
+        """Seek, and check the landing: some formats go by decoding time, or only roughly."""
+        stamps = self.timeline.stamps
+        if keyframe and stamps is not None:
+            target = int(stamps[keyframe])
+            for frames_early in (0, 16, 256):
+                with suppress(av.FFmpegError):
+                    aim = int(stamps[max(0, keyframe - frames_early)])
+                    self._container.seek(aim, stream=self._stream)
+                    if found := self._read_up_to(target):
+                        return found
+            self._rewind()
+            return self._read_up_to(target) or iter(())
+        if self._packets_fed:
+            self._rewind()
+        return self._read_up_to(None) or iter(())
+
+    def _read_up_to(self, stamp: int | None) -> Iterator[av.Packet] | None:
+        """The packets from the keyframe with this pts (None: the next) on, unless it is past."""
+        source = packets(self._container, self._stream)
+        for packet in source:
+            if packet.is_keyframe and stamp in (None, packet.pts):
+                return chain([packet], source)
+            if stamp is not None and packet.pts is not None and packet.pts > stamp:
+                break
+        return None
+
+    def _rewind(self) -> None:
+        """Open the file anew: the one way back to the start that every format has."""
+        self.close()
+        self._container, self._stream = self.enter_context(open_video(self.path))
+        self._stream.codec_context.thread_type = "AUTO"
+        self._packets_fed = self._last_number = 0
+
+
+def _can_skip_unreferenced(codec: VideoCodecContext) -> bool:
+    if codec.name == "hevc":
+        # With several temporal layers, a "non-reference" picture may serve a higher layer.
+        record = codec.extradata or b""
+        return len(record) > 21 and record[0] == 1 and (record[21] >> 3) & 7 == 1
+    return codec.name in ("h264", "mpeg2video")

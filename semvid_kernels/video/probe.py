@@ -1,0 +1,79 @@
+"""What a video file holds, found without decoding more than its first frame."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from .container import VideoError, open_video
+from .cutoff import is_cut_off, stated_duration
+from .decoder import Decoder
+from .picture import Geometry
+from .timeline import Timeline, scan_timeline
+
+
+@dataclass(frozen=True, eq=False)
+class VideoInfo:
+    """Measured from the file's packets, not taken from its header."""
+
+    duration: float  # seconds from the first frame to the end of the last
+    width: int  # as shown: upright, with square pixels
+    height: int
+    fps: float  # the mean rate, frame_count / duration
+    frame_count: int
+    codec: str
+    complete: bool  # False if the file is cut off; the other fields then describe what is there
+    timeline: Timeline = field(repr=False)
+    geometry: Geometry = field(repr=False)
+
+    def times_of(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
+        """The times in seconds of the frames with these indices, counted from 0."""
+        numbers = np.asarray(indices)
+        if numbers.size and numbers.dtype.kind not in "iu":
+            raise ValueError(f"frame indices must be integers, got {numbers.dtype} values")
+        outside = numbers[(numbers < 0) | (numbers >= self.frame_count)]
+        if outside.size:
+            raise ValueError(
+                f"frame index {outside[0]} is outside the video, "
+                f"which has frames 0 to {self.frame_count - 1}"
+            )
+        return self.timeline.times[numbers.astype(np.int64)]
+
+
+def probe_video(path: str | os.PathLike[str], *, partial: bool = False) -> VideoInfo:
+    """Describe a local video file. One that is cut off is a `VideoError` unless `partial`."""
+    path = Path(path)
+    with open_video(path) as (container, stream):
+        timeline = scan_timeline(container, stream)
+        if timeline is None:
+            raise VideoError(f"{path} holds no frame that can be read; it may be cut off")
+        count = len(timeline.times)
+        if count == 1 and container.format.name.endswith("_pipe"):
+            raise VideoError(f"{path} is a still image, not a video")
+
+        complete = not is_cut_off(path, container, stream, timeline.duration)
+        if not complete and not partial:
+            stated = stated_duration(container, stream) or 0
+            whole = f" of {stated:.1f} s" if stated > timeline.duration + 0.05 else ""
+            raise VideoError(
+                f"{path} is cut off: only the first {timeline.duration:.1f} s{whole} "
+                f"({count} frames) can be read"
+            )
+
+        with Decoder(path, timeline) as decoder:
+            first = next((frame for *_, frame in decoder.frames(np.zeros(1, np.int64))), None)
+        if first is None:
+            raise VideoError(f"{path} is damaged: its first frame cannot be decoded")
+        geometry = Geometry.of(stream, first)
+        return VideoInfo(
+            timeline.duration,
+            *geometry.shown_size(first),
+            fps=count / timeline.duration,
+            frame_count=count,
+            codec=stream.codec_context.codec.canonical_name,
+            complete=complete,
+            timeline=timeline,
+            geometry=geometry,
+        )

@@ -1,0 +1,155 @@
+"""`read_video`: from a file on disk to frames and their true times."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from pathlib import Path
+
+import numpy as np
+
+from .container import VideoError
+from .decoder import Decoder
+from .picture import Painter, fit
+from .probe import VideoInfo, probe_video
+from .sampling import frames_at, sample
+
+_LATE_SECONDS = 1.0  # annotations often go by the sound track, which may end after the picture
+
+
+@dataclass(frozen=True, eq=False)
+class Video:
+    frames: np.ndarray = field(repr=False)  # uint8 [T, H, W, 3], RGB, upright
+    times: np.ndarray  # float64 [T], seconds from the video's first frame
+    duration: float  # seconds, of the whole video
+    source_fps: float
+    complete: bool = True  # False if `partial=True` let a cut-off or damaged file through
+
+
+def read_video(
+    path: str | os.PathLike[str],
+    fps: float | None = 2,
+    max_frames: int | None = None,
+    *,
+    times: Sequence[float] | np.ndarray | None = None,
+    indices: Sequence[int] | np.ndarray | None = None,
+    span: tuple[float, float] | None = None,
+    max_side: int | None = None,
+    partial: bool = False,
+) -> Video:
+    """Read frames from a local video file.
+
+    Args:
+        fps: frames to take a second, none of them twice. None takes every frame.
+        max_frames: if there would be more, take this many, spread evenly over the video or span.
+        times: take the frame on screen at each of these seconds instead, in the order given.
+        indices: take the frames with these indices instead, in the order given.
+        span: read only from `start` up to `end`, in seconds.
+        max_side: shrink frames so that the longer side is at most this many pixels.
+        partial: return what can be read of a cut-off or damaged file, with `complete=False`.
+
+    Raises:
+        VideoError: the file is no video, or is cut off or damaged.
+    """
+    _check_positive("fps", fps, Real)
+    _check_positive("max_frames", max_frames, Integral)
+    _check_positive("max_side", max_side, Integral)
+    choices = {"times": times, "indices": indices, "span": span, "max_frames": max_frames}
+    given = [name for name, value in choices.items() if value is not None]
+    if len(given) > 1 and given[0] in ("times", "indices"):
+        raise ValueError(f"{given[0]} names the frames to read, so it cannot go with {given[1]}")
+
+    path = Path(path)
+    info = probe_video(path, partial=partial)
+    if indices is not None:
+        info.times_of(_as_list("indices", indices))  # refuses what is not a frame of this video
+        numbers = np.asarray(indices, np.int64)
+    elif times is not None:
+        numbers = frames_at(info.timeline.times, _checked_times(times, info))
+    else:
+        numbers = sample(info.timeline.times, *_checked_span(span, info), fps, max_frames)
+
+    size = info.width, info.height
+    if max_side is not None and max(size) > max_side:
+        size = fit(size, (max_side, max_side))
+    frames = _allocate(len(numbers), *size)
+    found, damaged_at = _decode_into(frames, numbers, path, info)
+
+    lost = found < 0
+    if lost.all() or (not partial and (damaged_at or lost.any())):
+        where = min([*damaged_at, *info.timeline.times[numbers[lost]]])
+        raise VideoError(
+            f"{path} is damaged near {where:.1f} s of {info.duration:.1f} s: "
+            f"{(~lost).sum()} of the {len(lost)} frames asked for could be decoded"
+        )
+    if lost.any():
+        frames, found = frames[~lost], found[~lost]
+    complete = info.complete and not damaged_at and not lost.any()
+    return Video(frames, info.timeline.times[found], info.duration, info.fps, complete)
+
+
+def _decode_into(
+    frames: np.ndarray, numbers: np.ndarray, path: Path, info: VideoInfo
+) -> tuple[np.ndarray, list[float]]:
+    """Returns the frame found for each row (-1 for none) and the times of any damage met."""
+    rows: dict[int, list[int]] = {}
+    for row, number in enumerate(numbers.tolist()):
+        rows.setdefault(number, []).append(row)
+    found = np.full(len(numbers), -1)
+    painter = Painter(info.geometry)
+    with Decoder(path, info.timeline) as decoder:
+        for wanted, number, frame in decoder.frames(np.unique(numbers)):
+            first, *repeats = rows[wanted]
+            painter.paint(frame, frames[first])
+            for row in repeats:
+                frames[row] = frames[first]
+            found[rows[wanted]] = number
+    return found, decoder.damaged_at
+
+
+def _allocate(count: int, width: int, height: int) -> np.ndarray:
+    needed = count * height * width * 3
+    # The system may grant more than it has, and kill the process minutes later.
+    if hasattr(os, "sysconf") and needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise ValueError(
+            f"{count} frames of {width}x{height} need {needed / 1e9:.0f} GB, more memory than "
+            "this machine has: lower fps, or set max_frames or max_side"
+        )
+    return np.zeros((count, height, width, 3), np.uint8)
+
+
+def _check_positive(name: str, value: float | None, kind: type) -> None:
+    if value is not None and not (isinstance(value, kind) and 0 < value < math.inf):
+        noun = "integer" if kind is Integral else "number"
+        raise ValueError(f"{name} must be a positive {noun} or None, got {value!r}")
+
+
+def _as_list(name: str, values: Sequence[float] | np.ndarray) -> np.ndarray:
+    array = np.asarray(values)
+    if array.ndim != 1 or not len(array) or array.dtype.kind not in "iuf":
+        raise ValueError(f"{name} must be a list of at least one number, got {values!r}")
+    return array
+
+
+def _checked_times(times: Sequence[float] | np.ndarray, info: VideoInfo) -> np.ndarray:
+    seconds = _as_list("times", times).astype(np.float64)
+    outside = seconds[~((seconds >= 0) & (seconds <= info.duration + _LATE_SECONDS))]
+    if len(outside):
+        raise ValueError(
+            f"time {outside[0]:g} s is outside the video, which lasts {info.duration:.2f} s"
+        )
+    return seconds
+
+
+def _checked_span(span: tuple[float, float] | None, info: VideoInfo) -> tuple[float, float]:
+    if span is None:
+        return 0.0, info.duration
+    bounds = _as_list("span", span)
+    if len(bounds) != 2 or not 0 <= bounds[0] < bounds[1]:
+        raise ValueError(f"span must be (start, end) with 0 <= start < end, got {span!r}")
+    if bounds[0] >= info.duration:
+        raise ValueError(
+            f"span starts at {bounds[0]:g} s, but the video lasts {info.duration:.2f} s"
+        )
+    return float(bounds[0]), min(float(bounds[1]), info.duration)

@@ -1,0 +1,133 @@
+"""What a back end is given, what it returns, and the four steps that it implements."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+DROPPED, CONTEXT, OBJECT, MOTION = range(4)  # values of `roles`
+NORM, RELEVANCE, BEST, PROTOTYPE, MOVEMENT = range(5)  # rows of `Scores.tokens`
+TOKEN_FIELDS = 5
+
+MIN_NORM = 1e-6  # unit(x) = x / max(|x|, MIN_NORM)
+MAX_NORM = 1e18  # squares of more overflow float32, so such a vector counts as infinite
+MIN_WEIGHT = 1e-8  # weights that sum to less count as equal
+LAST = -3e38  # the score of a token that is not finite: behind the rest, ahead of taken ones
+CORNER_POOL = 160  # corners are those of the box around this many of the best tokens
+END_BOOST = 2  # extra tokens for the first, last and most relevant frames
+MAX_POOL_ABOVE = 128
+
+
+class Plan(NamedTuple):
+    """A method's settings, resolved for one video."""
+
+    total: int = 0
+    context: int = 0
+    released: bool = False
+    alpha: float = 1.0
+    object_ratio: float = 1.0
+    mmr_lambda: float = 1.0
+    beta: float = 0.0
+    pool_above: int = 0  # 0: never pool
+    smoothing: bool = False
+    end_boost: bool = False
+    corner_columns: int = 0  # width of the frame's grid; 0: no corners
+
+    def query_slots(self, query_length: int) -> int:
+        """The most query vectors that can be in use after pooling."""
+        return min(query_length, self.pool_above or query_length)
+
+
+@dataclass
+class Scores:
+    """All that one pass over the video learns. Read it through the properties."""
+
+    tokens: Tensor  # [TOKEN_FIELDS, T, P]; the norm of a token that is not finite is -1
+    frames: Tensor  # float64 [3, T]: relevance, change, norm of the mean token
+    query_state: Tensor  # int32 [2]: query vectors in use, and whether they were pooled
+    cosines: Tensor  # [T, query slots, P] under the released recipe, else no slots
+    gram: Tensor | None = None  # [T, P, >= P] raw products, where a back end keeps them
+
+    @property
+    def finite(self) -> Tensor:
+        """[T, P]: false where a token holds NaN or infinity, and so counts as zero."""
+        return self.tokens[NORM] >= 0
+
+    @property
+    def norm(self) -> Tensor:
+        """[T, P]: length of each token."""
+        return self.tokens[NORM].clamp_min(0)
+
+    @property
+    def relevance(self) -> Tensor:
+        """[T, P]: mean cosine to the query's vectors."""
+        return self.tokens[RELEVANCE]
+
+    @property
+    def best(self) -> Tensor:
+        """[T, P]: largest cosine to a query vector."""
+        return self.tokens[BEST]
+
+    @property
+    def prototype(self) -> Tensor:
+        """[T, P]: cosine to the frame's mean token."""
+        mean_norm = self.frames[2].clamp_min(MIN_NORM).to(self.tokens)
+        return self.tokens[PROTOTYPE] / mean_norm[:, None]
+
+    @property
+    def motion(self) -> Tensor:
+        """[T, P]: mean distance to the same place in the frames before and after."""
+        return self.tokens[MOVEMENT]
+
+    @property
+    def frame_relevance(self) -> Tensor:
+        """[T]: how well the frame's mean token matches the query, before any smoothing."""
+        return self.frames[0]
+
+    @property
+    def frame_change(self) -> Tensor:
+        """[T]: distance from the previous frame's unit mean token."""
+        return self.frames[1]
+
+
+def empty_scores(video: Tensor, query_length: int, plan: Plan) -> Scores:
+    frames, patches, _ = video.shape
+    slots = plan.query_slots(query_length) if plan.released else 0
+    return Scores(
+        tokens=video.new_empty((TOKEN_FIELDS, frames, patches), dtype=torch.float32),
+        frames=video.new_empty((3, frames), dtype=torch.float64),
+        query_state=video.new_empty(2, dtype=torch.int32),
+        cosines=video.new_empty((frames, slots, patches), dtype=torch.float32),
+    )
+
+
+def scratch_limit(video: Tensor) -> int:
+    """Bytes that one call may hold beside its input."""
+    return max(video.numel() * video.element_size(), 64 * 10**6)
+
+
+class Backend(Protocol):
+    """Tensors other than the video and the query are contiguous."""
+
+    def scan(self, video: Tensor, query: Tensor, plan: Plan) -> Scores:
+        """Score the tokens and frames of `video` [T, P, D] against `query` [N, D]."""
+
+    def allocate(self, frames: Tensor, patches: int, plan: Plan) -> tuple[Tensor, Tensor]:
+        """From `Scores.frames`: int64 [T] budgets, and the sum of those before each."""
+
+    def pick(
+        self, video: Tensor, scores: Scores, budgets: Tensor, plan: Plan, taken: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Roles so far (context, objects), then the motion scores [T, P] and counts [T].
+
+        `taken` [T, P] bool marks further context tokens, which cost no budget.
+        """
+
+    def top_k(
+        self, scores: Tensor, counts: Tensor, roles: Tensor, starts: Tensor, indices: Tensor
+    ) -> None:
+        """Give MOTION to each frame's `counts` best dropped tokens, in place.
+
+        Unless `indices` is empty, also list each frame's kept tokens in it from `starts`.
+        """

@@ -1,0 +1,1 @@
+"""Video-token pruning for transformers models."""

@@ -1,0 +1,186 @@
+"""Option groups that the commands share, and the objects that the parsed options stand for.
+
+Nothing heavy is imported until one of those objects is asked for.
+"""
+
+import os
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import values
+
+if TYPE_CHECKING:
+    from ..keyframes import Endpoint, FramePlan
+
+KEY_VARIABLE = "SEMVID_API_KEY"
+DEFAULT_FPS = 2.0
+_PRUNING_SETTINGS = ("encoders", "rule", "representative", "alpha", "beta")
+
+
+def add_model_options(parser: ArgumentParser, max_new_tokens: int = 128) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add(
+        "--model",
+        type=values.text,
+        help="hub id or folder (default: Qwen3-VL-4B-Instruct on a GPU, else SmolVLM2-500M)",
+    )
+    add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add(
+        "--max-new-tokens",
+        type=values.count,
+        default=max_new_tokens,
+        metavar="N",
+        help="the longest reply (default: %(default)s)",
+    )
+
+
+def add_token_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("token pruning")
+    budget = group.add_mutually_exclusive_group().add_argument
+    budget(
+        "--keep",
+        type=values.share,
+        metavar="SHARE",
+        help="the share of video tokens to keep; 1 keeps all (default: 0.125)",
+    )
+    budget("--max-tokens", type=values.count, metavar="N", help="or the number to keep")
+    group.add_argument("--method", default="semvid", help="how to pick them (default: semvid)")
+    group.add_argument(
+        "--backend",
+        choices=("auto", "reference", "cpu", "triton"),
+        default="auto",
+        help="where the selection runs (default: the fastest that can)",
+    )
+
+
+def add_frame_options(
+    parser: ArgumentParser, frames: int | None = None, fps: float | None = DEFAULT_FPS
+) -> None:
+    """`frames` and `fps` hold for even sampling when the user gives neither option."""
+    parser.set_defaults(default_sampling=(frames, fps))
+    usual = ", at most ".join(filter(None, [fps and f"{fps:g} a second", frames and f"{frames}"]))
+    group = parser.add_argument_group("frames", f"Unless told otherwise: {usual}, evenly spread.")
+    group.add_argument("--frames", type=values.count, metavar="N", help="take at most N frames")
+    group.add_argument("--fps", type=values.positive, help="take this many frames a second")
+    source = group.add_mutually_exclusive_group().add_argument
+    source(
+        "--rank-with",
+        type=values.text,
+        metavar="MODEL",
+        help="take the frames that this CLIP-style model matches best with the question",
+    )
+    source(
+        "--selector",
+        type=Path,
+        metavar="FILE",
+        help="take the frames, and any semantic graph, from a result file of VSLS, T* or AKS",
+    )
+
+
+def add_row_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--row",
+        type=values.index,
+        metavar="N",
+        help="the row of --selector, from 0 (default: the one for this video and question)",
+    )
+
+
+def add_frame_pruning_options(parser: ArgumentParser, optional: bool = True) -> None:
+    add = parser.add_argument_group("frame pruning").add_argument
+    if optional:
+        add("--prune-frames", action="store_true", help="drop near-copy frames before the model")
+    else:
+        parser.set_defaults(prune_frames=True)
+    add(
+        "--encoders",
+        type=values.encoders,
+        metavar="A,B",
+        help="one or two vision models (default: microsoft/resnet-50,openai/clip-vit-base-patch32)",
+    )
+    add(
+        "--rule",
+        choices=("guarded", "paper"),
+        help="guarded keeps every scene and odd frame; paper is as printed (default: guarded)",
+    )
+    add(
+        "--representative",
+        choices=("medoid", "score"),
+        help="the frame that a cluster keeps (default: medoid)",
+    )
+    add("--alpha", type=values.weight, help="the weight of the second encoder (default: 0.6)")
+    add("--beta", type=values.weight, help="the weight of looks against time (default: 0.9)")
+
+
+def add_graph_options(parser: ArgumentParser) -> None:
+    parser.add_argument_group("semantic graph").add_argument(
+        "--graph",
+        action="store_true",
+        help="put a semantic graph before the question: the selector's, or else the model's own",
+    )
+
+
+def add_endpoint_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "endpoint", f"The key, if one is needed, is read from ${KEY_VARIABLE}."
+    ).add_argument
+    add(
+        "--endpoint",
+        metavar="URL",
+        help="send the frames to this OpenAI-compatible API, where --model names the model",
+    )
+    add(
+        "--timeout",
+        type=values.positive,
+        default=120.0,
+        metavar="SECONDS",
+        help="for one try (default: 120)",
+    )
+    add(
+        "--retries",
+        type=values.index,
+        default=2,
+        metavar="N",
+        help="further tries after a passing failure (default: 2)",
+    )
+
+
+def token_settings(args: Namespace) -> dict[str, Any]:
+    """Checked keywords for `EncodedVideo.ask` and `.ground`."""
+    from ..selection import check_budget, resolve_method
+
+    check_budget(args.keep, args.max_tokens)
+    resolve_method(args.method)
+    return {name: getattr(args, name) for name in ("keep", "max_tokens", "method", "backend")}
+
+
+def frame_plan(args: Namespace) -> "FramePlan":
+    """The frame and frame-pruning options, checked. No model is loaded yet."""
+    from ..keyframes import FramePlan
+    from ..keyframes.pruning import check_frame_count
+
+    pruning = {name: getattr(args, name) for name in _PRUNING_SETTINGS}
+    pruning = {name: value for name, value in pruning.items() if value is not None}
+    if pruning and not args.prune_frames:
+        raise ValueError(f"--{next(iter(pruning))} has no effect without --prune-frames")
+    if args.representative == "score" and not (args.rank_with or args.selector):
+        raise ValueError("--representative score needs the scores of --rank-with or --selector")
+    if args.prune_frames and args.frames:
+        check_frame_count(args.frames)
+
+    count, fps = args.frames, args.fps
+    if count is None and fps is None and not args.rank_with:
+        count, fps = (None, None) if args.selector else args.default_sampling
+    return FramePlan(count, fps, args.rank_with, device=getattr(args, "device", None), **pruning)
+
+
+def endpoint(args: Namespace) -> "Endpoint | None":
+    if args.endpoint is None:
+        return None
+    from ..keyframes import Endpoint
+
+    if args.model is None:
+        raise ValueError("--endpoint needs --model, the name of the model that it serves")
+    key = os.environ.get(KEY_VARIABLE)
+    return Endpoint(args.endpoint, args.model, key, args.timeout, args.retries)

@@ -1,0 +1,46 @@
+"""Argument types that refuse a bad value while the command line is parsed."""
+
+import math
+from argparse import ArgumentTypeError
+from collections.abc import Callable
+from typing import TypeVar
+
+Number = TypeVar("Number", int, float)
+
+
+def _number(
+    kind: type[Number], allowed: Callable[[Number], bool], expected: str
+) -> Callable[[str], Number]:
+    def parse(text: str) -> Number:
+        try:
+            if allowed(value := kind(text)):
+                return value
+        except ValueError:
+            pass
+        raise ArgumentTypeError(f"expected {expected}, not {text!r}")
+
+    return parse
+
+
+count = _number(int, lambda value: value >= 1, "a whole number of at least 1")
+index = _number(int, lambda value: value >= 0, "a whole number of at least 0")
+positive = _number(float, lambda value: 0 < value < math.inf, "a number above 0")
+weight = _number(float, lambda value: 0 <= value <= 1, "a number from 0 to 1")
+share = _number(float, lambda value: 0 < value <= 1, "a number above 0 and at most 1")
+
+
+def text(value: str) -> str:
+    if not value.strip():
+        raise ArgumentTypeError("must not be empty")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise ArgumentTypeError(f"{value!r} is not valid UTF-8") from None
+    return value.strip()
+
+
+def encoders(value: str) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in value.split(","))
+    if len(names) > 2 or not all(names):
+        raise ArgumentTypeError(f"expected one or two models, as A or A,B, not {value!r}")
+    return names

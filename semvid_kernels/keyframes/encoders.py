@@ -1,0 +1,100 @@
+"""Fused features of one or two vision models, and how far apart they put unrelated pictures."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+import torch
+from PIL import Image
+
+from .clustering import unit
+from .image_model import ImageModel
+from .pruning import DEFAULT_ENCODERS, check_frames
+
+PROJECTED_WIDTH = 512
+_ADVICE = (
+    "Name other vision models with --encoders (encoders= in Python), "
+    "such as microsoft/resnet-50,facebook/dinov2-small"
+)
+
+
+class FrameEncoder:
+    """The first model weighs `1 - alpha` and the second `alpha`.
+
+    Their unit vectors are weighted and joined end to end. With `projection_seed` they are instead
+    projected to 512 dimensions at random and added, which is the paper's Eq. 1.
+    """
+
+    def __init__(
+        self,
+        names: str | Sequence[str] = DEFAULT_ENCODERS,
+        *,
+        alpha: float = 0.6,
+        projection_seed: int | None = None,
+        device: str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        self.names = _as_names(names)
+        if not 1 <= len(self.names) <= 2:
+            raise ValueError(f"give one or two encoders, not {len(self.names)}")
+        if not 0 <= alpha <= 1:
+            raise ValueError(f"alpha must be from 0 to 1, not {alpha}")
+        self.weights = (1 - alpha, alpha) if len(self.names) == 2 else (1.0,)
+        self.projection_seed = projection_seed
+        self.models = [ImageModel(name, _ADVICE, device, dtype) for name in self.names]
+
+    def encode(self, frames: np.ndarray) -> np.ndarray:
+        """uint8 frames [T, H, W, 3] to unit float64 features [T, D]."""
+        frames = check_frames(frames)
+        parts = [model.embed(frames) for model in self.models]
+        for name, part in zip(self.names, parts, strict=True):
+            if not np.isfinite(part).all():
+                raise RuntimeError(f"{name} gave features that are not finite; try float32")
+        return fuse(parts, self.weights, self.projection_seed)
+
+    def unrelated_distance(self, features: np.ndarray) -> float:
+        """The median cosine distance from these frames to pictures that show none of them."""
+        return float(np.median(1 - unit(features) @ self._probe_features.T))
+
+    @cached_property
+    def _probe_features(self) -> np.ndarray:
+        return self.encode(_probe_pictures())
+
+
+def fuse(
+    parts: Sequence[np.ndarray], weights: Sequence[float], projection_seed: int | None = None
+) -> np.ndarray:
+    if projection_seed is None:
+        return unit(np.hstack([w * unit(part) for w, part in zip(weights, parts, strict=True)]))
+    random = np.random.default_rng(projection_seed)
+    projected = [unit(p @ random.standard_normal((p.shape[1], PROJECTED_WIDTH))) for p in parts]
+    return unit(np.tensordot(weights, projected, axes=1))
+
+
+def as_encoder(encoders: str | Sequence[str] | FrameEncoder) -> FrameEncoder:
+    return encoders if isinstance(encoders, FrameEncoder) else _last_loaded(_as_names(encoders))
+
+
+_last_loaded = lru_cache(maxsize=1)(FrameEncoder)  # a loop over videos loads its encoders once
+
+
+def _as_names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return tuple(names.split(",")) if isinstance(names, str) else tuple(map(str, names))
+
+
+def _probe_pictures() -> np.ndarray:
+    """Blurred colours, a mosaic and stripes: unlike each other, and unlike real footage."""
+    random = np.random.default_rng(0)
+    recipes = (
+        ((5, 5), Image.Resampling.BICUBIC),
+        ((16, 16), Image.Resampling.NEAREST),
+        ((1, 28), Image.Resampling.NEAREST),
+    )
+    return np.stack(
+        [
+            Image.fromarray(random.integers(256, size=(*cells, 3), dtype=np.uint8)).resize(
+                (224, 224), resample
+            )
+            for cells, resample in recipes
+        ]
+    )

@@ -1,0 +1,74 @@
+"""One recipe for choosing and pruning frames, applied to many videos and questions."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from .clustering import Keyframes
+from .pruning import DEFAULT_ENCODERS, check_frame_count
+from .selector_files import SelectorRow
+from .sources import Frames, even_frames, selector_frames, top_frames
+
+if TYPE_CHECKING:
+    from .encoders import FrameEncoder
+    from .ranking import FrameRanker
+
+DEFAULT_TOP_FRAMES = 32
+
+
+@dataclass(frozen=True)
+class FramePlan:
+    """Models load on first use and are kept.
+
+    Frames come from a selector's row if `read` is given one, else from a ranking if `rank_with`
+    names a model, else from even sampling. `count` bounds each of these.
+    """
+
+    count: int | None = None
+    fps: float | None = None  # of the even frames, or of the ranking's candidates
+    rank_with: str | None = None
+    encoders: tuple[str, ...] = DEFAULT_ENCODERS
+    rule: str = "guarded"
+    representative: str = "medoid"
+    alpha: float = 0.6
+    beta: float = 0.9
+    device: str | None = None
+
+    def read(
+        self,
+        path: str | os.PathLike[str],
+        query: str = "",
+        row: SelectorRow | None = None,
+        *,
+        max_side: int | None = None,
+    ) -> Frames:
+        if row is not None:
+            return selector_frames(path, row, self.count, max_side=max_side)
+        if self.ranker is not None:
+            count = self.count or DEFAULT_TOP_FRAMES
+            return top_frames(path, query, count, self.ranker, max_side=max_side)
+        return even_frames(path, self.count, fps=self.fps, max_side=max_side)
+
+    def prune(self, frames: Frames) -> Keyframes:
+        check_frame_count(len(frames))
+        return frames.prune(
+            encoders=self.encoder,
+            rule=self.rule,
+            representative=self.representative,
+            beta=self.beta,
+        )
+
+    @cached_property
+    def encoder(self) -> "FrameEncoder":
+        from .encoders import FrameEncoder
+
+        return FrameEncoder(self.encoders, alpha=self.alpha, device=self.device)
+
+    @cached_property
+    def ranker(self) -> "FrameRanker | None":
+        if self.rank_with is None:
+            return None
+        from .ranking import FrameRanker
+
+        return FrameRanker(self.rank_with, fps=self.fps or 1.0, device=self.device)

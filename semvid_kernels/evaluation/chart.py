@@ -1,0 +1,75 @@
+"""Draw a summary: quality against video tokens, one line for each method."""
+
+from collections import defaultdict
+from os import PathLike
+
+from matplotlib import colormaps, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .summary import Summary
+
+_PANELS = {
+    "mIoU": "mIoU (%)",
+    "accuracy": "Accuracy (%)",
+    "KL": "KL from the unpruned model (nats; lower is better)",
+    "top-1": "Top-1 agreement with the unpruned model (%)",
+}
+_MARKERS = "osD^vP*X"
+
+
+def draw_chart(summary: Summary, path: str | PathLike[str]) -> bool:
+    """Write a panel for each main score that the summary holds. False if it holds none."""
+    entries = [entry for entry in summary["variants"] if "tokens" in entry]
+    panels = [name for name in _PANELS if any(name in entry for entry in entries)]
+    if not panels:
+        return False
+    lines: defaultdict[str, list[Summary]] = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: entry["variant"]["method"] is not None):
+        lines[entry["variant"]["series"]].append(entry)
+
+    figure = Figure(figsize=(5 * len(panels) + 2.5, 4.5), layout="constrained")
+    handles = {}
+    for axes, name in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        for number, (series, points) in enumerate(lines.items()):
+            if points := sorted((p for p in points if name in p), key=lambda p: p["tokens"]):
+                handles[series] = _draw_line(axes, points, name, number)
+        _label(axes, _PANELS[name], [entry["tokens"] for entry in entries])
+    legend = figure.legend(handles.values(), handles, loc="outside right center", frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    figure.savefig(path, dpi=150)
+    return True
+
+
+def _draw_line(axes: Axes, points: list[Summary], name: str, number: int) -> object:
+    colour = colormaps["tab10"]((number - 1) % 10) if number else "black"
+    drawn = axes.errorbar(
+        [point["tokens"] for point in points],
+        [point[name] for point in points],
+        yerr=[point["standard_errors"][name] or 0 for point in points],
+        color=colour,
+        marker=_MARKERS[number % len(_MARKERS)],
+        markersize=5,
+        linewidth=1.4,
+        linestyle="-" if number <= 10 else "--",
+        elinewidth=0.7,
+        capsize=2,
+    )
+    if points[0]["variant"]["method"] is None:
+        axes.axhline(points[0][name], color=colour, linewidth=0.8, linestyle=":")
+    return drawn.lines[0]
+
+
+def _label(axes: Axes, title: str, tokens: list[float]) -> None:
+    axes.set_xscale("log", base=2)
+    marks: list[float] = []
+    for count in sorted(tokens):
+        if not marks or count > 1.25 * marks[-1]:  # closer labels would overlap
+            marks.append(count)
+    axes.set_xticks(marks, [f"{mark:,.0f}" for mark in marks])
+    axes.xaxis.set_minor_locator(ticker.NullLocator())
+    axes.set_xlabel("Video tokens for one query (bars: one standard error)")
+    axes.set_title(title, fontsize=11, loc="left")
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)

@@ -1,0 +1,66 @@
+"""Read saved predictions: a run's folder, its `results.jsonl`, or Moment-DETR's format."""
+
+import math
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from .datasets import Example
+from .fields import as_list, as_text
+from .records import blame, json_records, read_text
+from .store import Row, check_row, merge_rows, row_key, saved_records
+
+
+def read_predictions(path: str | PathLike[str], examples: Sequence[Example]) -> list[Row]:
+    """The rows of a file or folder, each checked against the example that it claims to answer."""
+    path = Path(path)
+    records = saved_records(path) if path.is_dir() else json_records(path, read_text(path))
+    by_id = {example.id: example for example in examples}
+    rows: list[Row] = []
+    seen = set()
+    for record in records:
+        with blame(record.place):
+            ours = "variant" in record.fields
+            row = check_row(record.fields) if ours else _from_moment_detr(record.fields)
+            _check_against(row, by_id.get(row["id"]))
+            if row_key(row) in seen and not path.is_dir():  # a folder may hold retries
+                raise ValueError(f"{row['id']!r} is predicted twice")
+        seen.add(row_key(row))
+        rows.append(row)
+    if not rows:
+        raise ValueError(f"{path} holds no predictions")
+    return list(merge_rows(rows).values())
+
+
+def _from_moment_detr(fields: dict[str, Any]) -> Row:
+    windows = as_list(fields["pred_relevant_windows"], "pred_relevant_windows")
+    row = {
+        "id": as_text(fields["qid"], "qid"),
+        "variant": {"name": "predictions"},
+        "task": "grounding",
+        "span": _span(windows[0]) if windows else None,
+        "error": None,
+    }
+    return row | ({"video": as_text(fields["vid"], "vid")} if "vid" in fields else {})
+
+
+def _span(window: Any) -> list[float]:
+    """A predicted span, which may be reversed or lie outside the video."""
+    ends = as_list(window, "a predicted window")[:2]
+    if len(ends) < 2 or not all(type(end) in (int, float) and abs(end) < math.inf for end in ends):
+        raise ValueError(f"a predicted window must start with two numbers, got {window!r:.60}")
+    return ends
+
+
+def _check_against(row: Row, example: Example | None) -> None:
+    if example is None:
+        raise ValueError(f"the annotations have no query with the id {row['id']!r}")
+    for name in ("task", "video", "query"):
+        if row.get(name, expected := getattr(example, name)) != expected:
+            raise ValueError(
+                f"{row['id']!r} has the {name} {row[name]!r:.60} here, "
+                f"but {expected!r:.60} in the annotations"
+            )
+    if row.get("span") is not None:
+        _span(row["span"])

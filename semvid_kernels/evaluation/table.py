@@ -1,0 +1,57 @@
+"""A summary as Markdown tables, which read well in a terminal too."""
+
+from collections.abc import Sequence
+
+from .summary import DIAGNOSTICS, Summary
+
+_WITH_ERRORS = {name for name, *_ in DIAGNOSTICS}
+_COUNTS = ("unparsed", "failed", "missing")
+_COSTS = (("frames", "frames", ".1f"), ("tokens", "tokens", ".0f"), ("TFLOPs", "tflops", ".3g"))
+
+
+def format_summary(summary: Summary) -> str:
+    entries = summary["variants"]
+    names = {name for entry in entries for name in entry["intervals"]}
+    notes = [
+        *(["Scores are percentages, [with 95% intervals]."] if names - _WITH_ERRORS else []),
+        *(["± is one standard error."] if names & _WITH_ERRORS else []),
+    ]
+    parts = [_table(entries, [_scores(entry, entries) for entry in entries]), " ".join(notes)]
+    if any(costs := [_costs(entry) for entry in entries]):
+        parts += [_table(entries, costs), "Means for one query. Stages are in milliseconds."]
+    return "\n\n".join(part for part in parts if part)
+
+
+def _scores(entry: Summary, entries: Sequence[Summary]) -> dict[str, str]:
+    cells = {}
+    for name, interval in entry["intervals"].items():
+        error = entry["standard_errors"][name]
+        if name in _WITH_ERRORS:
+            cells[name] = f"{entry[name]:.3g}" + ("" if error is None else f" ± {error:.2g}")
+        else:
+            bounds = f" [{interval[0]:.1f}, {interval[1]:.1f}]" if interval else ""
+            cells[name] = f"{entry[name]:.2f}{bounds}"
+    counts = ["queries", *(name for name in _COUNTS if any(other[name] for other in entries))]
+    if 0 < entry["unlabelled"] < entry["queries"]:
+        counts.append("unlabelled")
+    return cells | {name: str(entry[name]) for name in counts}
+
+
+def _costs(entry: Summary) -> dict[str, str]:
+    cells = {title: format(entry[name], spec) for title, name, spec in _COSTS if name in entry}
+    return cells | {stage: f"{1000 * seconds:.1f}" for stage, seconds in entry["seconds"].items()}
+
+
+def _table(entries: Sequence[Summary], cells: Sequence[dict[str, str]]) -> str:
+    # The fullest row gives the order of the columns.
+    titles = list(dict.fromkeys(t for row in sorted(cells, key=len, reverse=True) for t in row))
+    lines = [["variant", *titles]]
+    for entry, row in zip(entries, cells, strict=True):
+        lines.append([entry["variant"]["name"], *(row.get(title, "") for title in titles)])
+    lines = [[" ".join(cell.split()).replace("|", r"\|") for cell in line] for line in lines]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    return "\n".join(
+        "| " + " | ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) + " |"
+        for line in lines
+    )

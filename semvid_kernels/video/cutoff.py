@@ -11,7 +11,9 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 _DURATION_SLACK = 1.0  # seconds by which sound may outlast the picture unremarked
-_TRANSPORT_PACKET_SIZES = (188, 192, 204)
+# Transport packets begin with "G": its distance from the file's end, and from the one before.
+_TS_PACKETS = ((188, 188), (188, 192), (204, 204))
+_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 
 
 def stated_duration(container: InputContainer, stream: VideoStream) -> float | None:
@@ -28,7 +30,7 @@ def is_cut_off(path: Path, container: InputContainer, stream: VideoStream, secon
     size = path.stat().st_size
     ends_early = (stated_duration(container, stream) or 0) > seconds + _DURATION_SLACK
     with path.open("rb") as file:
-        tail = _read(file, max(0, size - 256), 256)
+        tail = _read(file, max(0, size - 512), 512)
         if ends_early and not any(tail):
             return True  # a download that reserved its space and never filled it
         match container.format.name.split(",")[0]:
@@ -42,13 +44,17 @@ def is_cut_off(path: Path, container: InputContainer, stream: VideoStream, secon
             case "gif":
                 return b"\x00;" not in tail[-16:]  # the last block's end, then the trailer
             case "mpegts":
-                return all(size % packet_size for packet_size in _TRANSPORT_PACKET_SIZES)
+                back = tail[::-1]
+                return not any(back[last - 1 :: step][:2] == b"GG" for last, step in _TS_PACKETS)
+            case "asf":
+                header = _read(file, 0, 1 << 16).partition(_ASF_FILE_PROPERTIES)[2]
+                return int.from_bytes(header[24:32], "little") > size
             case "flv":
                 tag_size = int.from_bytes(tail[-4:])  # every tag is followed by its size
                 start = size - 4 - tag_size
                 return start < 0 or int.from_bytes(_read(file, start + 1, 3)) + 11 != tag_size
             case _:
-                return ends_early and not container.streams.audio
+                return False
 
 
 def _read(file: BinaryIO, offset: int, count: int) -> bytes:

@@ -8,12 +8,14 @@ from pathlib import Path
 import av
 import numpy as np
 from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType
 
 from .container import open_video
-from .timeline import Timeline, is_shown, packets
+from .timeline import Timeline, is_shown
 
 # A jump empties the decoder's pipeline, which costs about as much as decoding this many packets.
 _PACKETS_WORTH_A_JUMP = 4
+_FURTHEST_STAND_IN = 16  # a longer stretch of packets without a picture is damage
 
 
 def plan_runs(
@@ -48,15 +50,20 @@ class Decoder(ExitStack):
         """
         missing = set(wanted.tolist())
         for start, run in plan_runs(self.timeline, wanted):
+            is_clean = start == 0
             for number, frame in self._run(start, run, skip_unneeded=True):
-                if number in missing:
+                # A "keyframe" may only begin a gradual refresh. What follows it can be wrong.
+                is_clean |= number == start and frame.pict_type == PictureType.I
+                if is_clean and number in missing:
                     missing.remove(number)
                     yield number, number, frame
         if missing and not self.damaged_at:
-            yield from self._second_try(np.array(sorted(missing)))
+            for number, found, frame in self._second_try(np.array(sorted(missing))):
+                if abs(number - found) <= _FURTHEST_STAND_IN:
+                    yield number, found, frame
 
     def _second_try(self, wanted: np.ndarray) -> Iterator[tuple[int, int, av.VideoFrame]]:
-        """Start earlier, since a keyframe may only begin a gradual refresh, and skip nothing."""
+        """Start early enough for a gradual refresh to finish, and skip nothing."""
         self._rewind()
         for start, run in plan_runs(self.timeline, wanted, lead=2):
             pending = run.tolist()[::-1]
@@ -74,7 +81,9 @@ class Decoder(ExitStack):
         """Every frame that comes out on the way from keyframe `start` to the last of `run`."""
         stamps = self.timeline.stamps
         if stamps is None:
-            yield from zip(range(run[-1] + 1), self._decode_all(), strict=False)
+            for number, frame in zip(range(run[-1] + 1), self._decode_all(), strict=False):
+                self._last_number = number
+                yield number, frame
             return
 
         source = self._packets_from(start)
@@ -85,15 +94,16 @@ class Decoder(ExitStack):
 
         def decoded() -> Iterator[av.VideoFrame]:
             for packet in source:
+                if not pending and packet.pts is not None:  # with no pts, it may be a second field
+                    break
                 if start and packet.pts is not None and packet.pts < start_stamp:
                     continue  # shown before the keyframe, and predicted from what was jumped over
                 if may_skip:
-                    codec.skip_frame = "DEFAULT" if packet.pts in pending else "NONREF"
+                    is_needed = packet.pts is None or packet.pts in pending
+                    codec.skip_frame = "DEFAULT" if is_needed else "NONREF"
                 yield from self._decode(packet)
                 if is_shown(packet, codec.name):
                     pending.discard(packet.pts)
-                if not pending:
-                    break
             yield from self._decode(None)
             codec.flush_buffers()
 
@@ -106,7 +116,7 @@ class Decoder(ExitStack):
             yield from self._decode(packet)
 
     def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
-        self._packets_fed += 1
+        self._is_used = True
         try:
             return self._stream.codec_context.decode(packet)
         except av.error.MemoryError:
@@ -134,13 +144,13 @@ class Decoder(ExitStack):
                         return found
             self._rewind()
             return self._read_up_to(target) or iter(())
-        if self._packets_fed:
+        if self._is_used:
             self._rewind()
         return self._read_up_to(None) or iter(())
 
     def _read_up_to(self, stamp: int | None) -> Iterator[av.Packet] | None:
         """The packets from the keyframe with this pts (None: the next) on, unless it is past."""
-        source = packets(self._container, self._stream)
+        source = self._packets()
         for packet in source:
             if packet.is_keyframe and stamp in (None, packet.pts):
                 return chain([packet], source)
@@ -148,12 +158,16 @@ class Decoder(ExitStack):
                 break
         return None
 
+    def _packets(self) -> Iterator[av.Packet]:
+        with suppress(av.FFmpegError):  # the timeline ends at the same packet, and says so
+            yield from (packet for packet in self._container.demux(self._stream) if packet.size)
+
     def _rewind(self) -> None:
         """Open the file anew: the one way back to the start that every format has."""
         self.close()
         self._container, self._stream = self.enter_context(open_video(self.path))
         self._stream.codec_context.thread_type = "AUTO"
-        self._packets_fed = self._last_number = 0
+        self._is_used, self._last_number = False, 0
 
 
 def _can_skip_unreferenced(codec: VideoCodecContext) -> bool:

@@ -4,8 +4,19 @@ from dataclasses import dataclass
 
 import av
 import numpy as np
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import (
+    ColorPrimaries,
+    Colorspace,
+    ColorTrc,
+    Interpolation,
+    VideoReformatter,
+)
 from av.video.stream import VideoStream
+
+from .container import VideoError
+
+# Matrix tags that FFmpeg's converter refuses: "reserved", and BT.2020 with constant luminance.
+_NEAREST_MATRIX = {3: Colorspace.ITU601, 10: Colorspace.BT2020}
 
 
 @dataclass(frozen=True)
@@ -55,12 +66,31 @@ class Painter:
         if box[0] - width <= 1 and box[1] - height <= 1:
             width, height = box  # the same shape but for rounding
         stored = (height, width) if geometry.transpose else (width, height)
-        pixels = self._reformatter.reformat(
-            frame, *stored, "rgb24", interpolation=Interpolation.BICUBIC, threads=1
-        ).to_ndarray()
+        # Three bytes as one item: turning a frame then moves whole pixels, several times faster.
+        pixels = self._to_rgb(frame, *stored).view("V3")[..., 0]
         if geometry.transpose:
-            pixels = pixels.transpose(1, 0, 2)
+            pixels = pixels.T
+        pixels = pixels[:: -1 if geometry.flip_rows else 1, :: -1 if geometry.flip_columns else 1]
         left, top = (box[0] - width) // 2, (box[1] - height) // 2
-        canvas[top : top + height, left : left + width] = pixels[
-            :: -1 if geometry.flip_rows else 1, :: -1 if geometry.flip_columns else 1
-        ]
+        canvas.view("V3")[top : top + height, left : left + width, 0] = pixels
+
+    def _to_rgb(self, frame: av.VideoFrame, width: int, height: int) -> np.ndarray:
+        """By the frame's own matrix and range. HDR10 looks grey unless it is mapped to SDR."""
+        is_hdr10 = frame.color_trc == ColorTrc.SMPTE2084
+        try:
+            return self._reformatter.reformat(
+                frame,
+                width,
+                height,
+                "rgb24",
+                src_colorspace=_NEAREST_MATRIX.get(frame.colorspace),
+                dst_color_trc=ColorTrc.BT709 if is_hdr10 else None,
+                dst_color_primaries=ColorPrimaries.BT709 if is_hdr10 else None,
+                interpolation=Interpolation.BICUBIC,
+                threads=1,  # the decoder's threads fill the other cores
+            ).to_ndarray()
+        except av.FFmpegError as error:
+            raise VideoError(
+                f"FFmpeg cannot convert this video's colours to RGB (pixel format "
+                f"{frame.format.name}, matrix coefficients {frame.colorspace})"
+            ) from error

@@ -49,11 +49,15 @@ def probe_video(path: str | os.PathLike[str], *, partial: bool = False) -> Video
         timeline = scan_timeline(container, stream)
         if timeline is None:
             raise VideoError(f"{path} holds no frame that can be read; it may be cut off")
-        count = len(timeline.times)
-        if count == 1 and container.format.name.endswith("_pipe"):
+        if len(timeline.times) == 1 and container.format.name.endswith("_pipe"):
             raise VideoError(f"{path} is a still image, not a video")
 
-        complete = not is_cut_off(path, container, stream, timeline.duration)
+        complete = not (
+            timeline.ends_in_damage or is_cut_off(path, container, stream, timeline.duration)
+        )
+        if not complete:
+            timeline = timeline.without_last_packet()
+        count = len(timeline.times)
         if not complete and not partial:
             stated = stated_duration(container, stream) or 0
             whole = f" of {stated:.1f} s" if stated > timeline.duration + 0.05 else ""
@@ -70,7 +74,7 @@ def probe_video(path: str | os.PathLike[str], *, partial: bool = False) -> Video
         return VideoInfo(
             timeline.duration,
             *geometry.shown_size(first),
-            fps=count / timeline.duration,
+            fps=round(count / timeline.duration, 6),
             frame_count=count,
             codec=stream.codec_context.codec.canonical_name,
             complete=complete,

@@ -83,8 +83,11 @@ def read_video(
             f"{path} is damaged near {where:.1f} s of {info.duration:.1f} s: "
             f"{(~lost).sum()} of the {len(lost)} frames asked for could be decoded"
         )
-    if lost.any():
-        frames, found = frames[~lost], found[~lost]
+    kept = ~lost
+    if times is None and indices is None:
+        kept[1:] &= found[1:] != found[:-1]  # a packet with no picture gave its neighbour's
+    if not kept.all():
+        frames, found = frames[kept], found[kept]
     complete = info.complete and not damaged_at and not lost.any()
     return Video(frames, info.timeline.times[found], info.duration, info.fps, complete)
 

@@ -27,7 +27,7 @@ def spread(times: np.ndarray, count: int) -> np.ndarray:
 def sample(
     frame_times: np.ndarray, start: float, end: float, fps: float | None, max_frames: int | None
 ) -> np.ndarray:
-    """Distinct, ascending frames of [start, end): `fps` a second (None: all), `max_frames` at most."""
+    """Distinct frames of [start, end): `fps` a second (None: all), `max_frames` at most."""
     first = int(frames_at(frame_times, np.array([start]))[0])
     times = frame_times[first : max(first + 1, int(np.searchsorted(frame_times, end)))]
     chosen = np.arange(len(times))

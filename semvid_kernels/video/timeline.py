@@ -1,9 +1,8 @@
 """When each frame is shown and where decoding can start, from the packets alone."""
 
 from array import array
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -12,6 +11,7 @@ from av.video.stream import VideoStream
 
 MISSING = -(2**62)  # stands for a timestamp that a packet lacks
 _NO_PRESENTATION_TIMES = {"avi", "asf"}  # these store the decoding order only
+_PROGRESSIVE = 1  # in AVFieldOrder, whose higher values are interlaced
 _DRAWN_OVER_THE_LAST_FRAME = {"gif", "apng"}
 
 
@@ -24,12 +24,19 @@ class Timeline:
     stamps: np.ndarray | None  # [N] each frame's pts; None if frames can only be counted off
     positions: np.ndarray  # [N] the packet that holds each frame
     keyframes: np.ndarray  # the frames where decoding can start, ascending; the first is 0
+    ends_in_damage: bool  # the last packet is short, or the one after it cannot be read
 
-
-def packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packet]:
-    """The stream's packets, up to the end of the file or the first that cannot be read."""
-    with suppress(av.InvalidDataError):
-        yield from (packet for packet in container.demux(stream) if packet.size)
+    def without_last_packet(self) -> "Timeline":
+        """Drop the frame that a cut may have gone through, and those shown after it."""
+        count = max(1, int(self.positions.argmax()))
+        return replace(
+            self,
+            times=self.times[:count],
+            duration=float(np.append(self.times, self.duration)[count]),
+            stamps=None if self.stamps is None else self.stamps[:count],
+            positions=self.positions[:count],
+            keyframes=self.keyframes[self.keyframes < count],
+        )
 
 
 def is_shown(packet: av.Packet, codec: str) -> bool:
@@ -37,39 +44,38 @@ def is_shown(packet: av.Packet, codec: str) -> bool:
     return not packet.is_discard and (codec != "vp8" or bool(memoryview(packet)[0] & 0x10))
 
 
-def scan_timeline(container: InputContainer, stream: VideoStream) -> Timeline | None:
-    """Read every packet's header, decoding nothing. None if there is no frame."""
+def _read_headers(container: InputContainer, stream: VideoStream) -> tuple[np.ndarray, bool]:
+    """Rows of (pts, dts, duration, is a keyframe, is shown), and whether damage ends them."""
     codec = stream.codec_context.name
     rows = array("q")
-    for packet in packets(container, stream):
-        if not rows and not packet.is_keyframe:
-            continue  # a recording that starts between keyframes
-        pts, dts = packet.pts, packet.dts
-        rows.extend(
-            (
-                MISSING if pts is None else pts,
-                MISSING if dts is None else dts,
-                packet.duration or 0,
-                packet.is_keyframe,
-                is_shown(packet, codec),
-            )
-        )
-    table = np.frombuffer(rows, np.int64).reshape(-1, 5)
-    positions = np.flatnonzero(table[:, 4])
+    ends_in_damage = False
+    try:
+        for packet in container.demux(stream):
+            if not packet.size or not (rows or packet.is_keyframe):
+                continue  # a recording may start between keyframes
+            pts = MISSING if packet.pts is None else packet.pts
+            dts = MISSING if packet.dts is None else packet.dts
+            length = packet.duration or 0
+            rows.extend((pts, dts, length, packet.is_keyframe, is_shown(packet, codec)))
+            ends_in_damage = packet.is_corrupt
+    except av.FFmpegError:
+        ends_in_damage = True
+    return np.frombuffer(rows, np.int64).reshape(-1, 5), ends_in_damage
+
+
+def scan_timeline(container: InputContainer, stream: VideoStream) -> Timeline | None:
+    """Go through the packets once, decoding nothing. None if there is no frame."""
+    table, ends_in_damage = _read_headers(container, stream)
+    is_frame = table[:, 4] > 0
+    has_pts = table[:, 0] != MISSING
+    if stream.codec_context.field_order > _PROGRESSIVE and has_pts[:1].all():
+        is_frame &= has_pts  # broadcasts and camcorders give a frame's second field no time
+    positions = np.flatnonzero(is_frame)
     if not len(positions):
         return None
-    return _build(container, stream, table[positions, :4], positions, int(table[0, 0]))
-
-
-def _build(
-    container: InputContainer,
-    stream: VideoStream,
-    table: np.ndarray,
-    positions: np.ndarray,
-    first_key_stamp: int,
-) -> Timeline:
-    pts, dts, lengths, is_key = table.T
-    tick = float(stream.time_base or 1)
+    pts, dts, lengths, is_key, _ = table[positions].T
+    time_base = stream.time_base or Fraction(1)
+    tick = float(time_base)
     nominal_length = 1 / float(stream.guessed_rate or stream.average_rate or 25)
     known_dts = dts[dts != MISSING]
     clock_restarts = bool((np.diff(known_dts) < 0).any())
@@ -87,12 +93,12 @@ def _build(
             times = (clock - clock[0]) * tick
     else:
         order = np.argsort(pts)
-        order = order[pts[order] >= first_key_stamp]  # earlier ones refer to frames now cut away
+        order = order[pts[order] >= table[0, 0]]  # earlier ones refer to frames now cut away
         stamps, positions, lengths = pts[order], positions[order], lengths[order]
-        times = (stamps - stamps[0]) * stream.time_base.numerator / stream.time_base.denominator
+        times = (stamps - stamps[0]) * float(time_base.numerator) / time_base.denominator
         can_seek = stream.codec_context.name not in _DRAWN_OVER_THE_LAST_FRAME
         keyframes = np.union1d([0], np.flatnonzero(is_key[order] * can_seek))
 
     usual_length = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
     duration = float(times[-1]) + (float(lengths[-1]) * tick or usual_length or nominal_length)
-    return Timeline(times, duration, stamps, positions, keyframes)
+    return Timeline(times, duration, stamps, positions, keyframes, ends_in_damage)

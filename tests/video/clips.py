@@ -79,19 +79,37 @@ def write_clip(
 
 def repeat_clip(source, path, repeats):
     """A long clip in no time: the packets of `source` over and over."""
-    with av.open(str(source)) as short, av.open(str(path), "w") as long:
-        stream = long.add_stream_from_template(short.streams.video[0])
-        packets = [packet for packet in short.demux(video=0) if packet.size]
-        step = round(1 / (short.streams.video[0].average_rate * packets[0].time_base))
+
+    def repeated(packets):
+        step = packets[0].duration
         for repeat in range(repeats):
             shift = repeat * len(packets) * step
             for packet in packets:
                 copy = av.Packet(bytes(packet))
                 copy.pts, copy.dts, copy.duration = packet.pts + shift, packet.dts + shift, step
                 copy.time_base, copy.is_keyframe = packet.time_base, packet.is_keyframe
-                copy.stream = stream
-                long.mux(copy)
+                yield copy
+
+    return remux(source, path, repeated)
+
+
+def remux(source, path, edit):
+    """Copy the packets that `edit` returns when given them all."""
+    with av.open(str(source)) as old, av.open(str(path), "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        for packet in edit([packet for packet in old.demux(video=0) if packet.size]):
+            packet.stream = stream
+            new.mux(packet)
     return path
+
+
+def add_silence(container, seconds):
+    """Add a sound track to a container that has not been written to yet."""
+    stream = container.add_stream("aac", 8000, layout="mono")
+    silence = np.zeros((1, round(8000 * seconds)), np.float32)
+    frame = av.AudioFrame.from_ndarray(silence, "fltp", "mono")
+    frame.sample_rate, frame.pts = 8000, 0
+    container.mux(stream.encode(frame) + stream.encode())
 
 
 def cut_off(path, fraction):

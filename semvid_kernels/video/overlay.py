@@ -1,0 +1,138 @@
+"""One picture of a selection: the kept tokens on the frames, and each frame's budget."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from . import drawing
+from .drawing import INK, MUTED, PAPER, RULE, font, format_time
+from .roles import (
+    DROPPED_BRIGHTNESS,
+    ROLES,
+    BudgetBars,
+    checked_roles,
+    checked_times,
+    count_roles,
+    kept_summary,
+)
+
+_WIDTH = 1232
+_TILE_AREA = 300 * 170
+_SPAN_COLOUR = "#d9f2e1"
+
+
+def draw_overlay(
+    frames: Sequence[np.ndarray] | np.ndarray,
+    times: Sequence[float] | np.ndarray,
+    roles: Any,
+    grid: tuple[int, int],
+    *,
+    title: str | None = None,
+    subtitle: str | None = None,
+    span: tuple[float, float] | None = None,
+    max_frames: int = 12,
+) -> Image.Image:
+    """Draw up to `max_frames` frames, evenly spaced, over a chart of every frame's budget.
+
+    Args:
+        frames: uint8 [T, H, W, 3], one for each row of `roles`.
+        times: [T] seconds, ascending.
+        roles: [T, P], as in `Selection.roles`.
+        grid: (rows, columns) of a frame's tokens.
+        title, subtitle: a line each above the frames, such as the question and the answer.
+        span: (start, end) in seconds, to shade on the chart.
+    """
+    seconds = checked_times(frames, times)
+    roles = checked_roles(roles, len(frames), grid)
+    if max_frames < 1:
+        raise ValueError(f"max_frames must be at least 1, got {max_frames!r}")
+
+    shown = drawing.evenly(len(frames), max_frames)
+    height, width, _ = frames[0].shape
+    sheet = drawing.Sheet.plan(len(shown), (width, height), _WIDTH, _TILE_AREA)
+    tiles = [mark_tokens(drawing.thumbnail(frames[t], sheet.tile), roles[t], grid) for t in shown]
+    captions = [f"{format_time(seconds[t])} · {np.count_nonzero(roles[t])} kept" for t in shown]
+
+    summary = kept_summary(roles)
+    if len(shown) < len(frames):
+        summary += f" · {len(shown)} of {len(frames):,} frames shown"
+    heading = [
+        drawing.text_line(text, _WIDTH, size, bold)
+        for text, size, bold in ((title, 22, True), (subtitle, 18, False))
+        if text
+    ]
+    chart = _draw_chart(BudgetBars.of(seconds, roles), seconds[shown], span)
+    return drawing.stack(
+        [*heading, _draw_legend(roles, summary), sheet.draw(tiles, captions), chart]
+    )
+
+
+def mark_tokens(image: Image.Image, roles: np.ndarray, grid: tuple[int, int]) -> Image.Image:
+    """Darken a frame's dropped tokens and box the kept ones in their role's colour."""
+    rows, columns = grid
+    xs = np.linspace(0, image.width, columns + 1).round().astype(int).tolist()
+    ys = np.linspace(0, image.height, rows + 1).round().astype(int).tolist()
+    line = int(np.clip(min(image.width / columns, image.height / rows) / 7, 1, 4))
+    marked = image.point(lambda level: round(level * DROPPED_BRIGHTNESS))
+    pen = ImageDraw.Draw(marked)
+    for role in ROLES:
+        for token in np.flatnonzero(roles == role.code).tolist():
+            row, column = divmod(token, columns)
+            left, top = xs[column], ys[row]
+            right, bottom = max(left + 1, xs[column + 1]), max(top + 1, ys[row + 1])
+            marked.paste(image.crop((left, top, right, bottom)), (left, top))
+            box = left, top, right - 1, bottom - 1
+            if line > 1:  # a white inner edge sets a red box off from a red object
+                pen.rectangle(box, outline=PAPER, width=line + 1)
+            pen.rectangle(box, outline=role.colour, width=line)
+    return marked
+
+
+def _draw_legend(roles: np.ndarray, summary: str) -> Image.Image:
+    legend = Image.new("RGB", (_WIDTH, 22), PAPER)
+    pen = ImageDraw.Draw(legend)
+    left = 0.0
+    for role, count in zip(ROLES, count_roles(roles).sum(0), strict=True):
+        text = f"{role.name} {count:,}"
+        pen.rounded_rectangle((left, 3, left + 15, 18), 3, role.colour)
+        pen.text((left + 23, 11), text, INK, font(15), anchor="lm")
+        left += font(15).getlength(text) + 48
+    pen.text((_WIDTH, 11), summary, MUTED, font(15), anchor="rm")
+    return legend
+
+
+def _draw_chart(
+    bars: BudgetBars, shown_times: np.ndarray, span: tuple[float, float] | None
+) -> Image.Image:
+    chart = Image.new("RGB", (_WIDTH, 186), PAPER)
+    pen = ImageDraw.Draw(chart)
+    left, right, top, bottom = 44, _WIDTH - 30, 32, 152
+
+    def x(position: float) -> float:
+        return left + position * (right - left)
+
+    def y(level: float) -> float:
+        return bottom - level * (bottom - top)
+
+    pen.text((0, 0), bars.label, INK, font(15))
+    key = "▲ frame shown above"
+    if span is not None:
+        start, end = sorted(span)
+        edges = x(bars.position(start)), x(bars.position(end))
+        pen.rectangle((edges[0], top - 8, edges[1], bottom), _SPAN_COLOUR)
+        key = f"green: {format_time(start)} to {format_time(end)}    {key}"
+    pen.text((_WIDTH, 2), key, MUTED, font(13), anchor="ra")
+
+    for tokens in {0, bars.peak // 2, bars.peak}:
+        level = y(tokens / bars.peak)
+        pen.line((left, level, right, level), RULE)
+        pen.text((left - 8, level), str(tokens), MUTED, font(13), anchor="rm")
+    for box_left, box_right, box_bottom, box_top, colour in bars.boxes():
+        pen.rectangle((x(box_left), y(box_top), x(box_right), y(box_bottom)), colour)
+    for time in shown_times:
+        pen.regular_polygon((x(bars.position(time)), bottom + 9, 5), 3, fill=MUTED)
+    for time in bars.ticks():
+        pen.text((x(bars.position(time)), bottom + 17), format_time(time), MUTED, font(13), "ma")
+    return chart

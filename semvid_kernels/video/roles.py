@@ -1,0 +1,123 @@
+"""What the overlay and the report both show: token roles, and budgets over time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Role(NamedTuple):
+    code: int  # its value in Selection.roles
+    name: str
+    colour: str
+
+
+# The paper's colours, in the order that the bars stack.
+ROLES = (Role(1, "context", "#f5b800"), Role(2, "object", "#1f7bff"), Role(3, "motion", "#f0343f"))
+DROPPED_BRIGHTNESS = 0.55
+
+
+def checked_times(frames: Sequence[np.ndarray] | np.ndarray, times: Any) -> np.ndarray:
+    """`times` as float64, once the frames and they are known to belong together."""
+    if len(frames) == 0:
+        raise ValueError("frames is empty: there is nothing to draw")
+    first = np.asarray(frames[0])
+    if first.ndim != 3 or first.shape[2] != 3 or first.dtype != np.uint8:
+        raise ValueError(f"each frame must be uint8 [H, W, 3], got {first.dtype} {first.shape}")
+    seconds = _to_numpy(times).astype(np.float64)
+    if seconds.shape != (len(frames),):
+        raise ValueError(f"times has shape {seconds.shape}, but there are {len(frames)} frames")
+    if not np.isfinite(seconds).all() or (np.diff(seconds) < 0).any():
+        raise ValueError("times must be finite and in ascending order")
+    return seconds
+
+
+def checked_roles(roles: Any, frame_count: int, grid: tuple[int, int]) -> np.ndarray:
+    """`roles`, an array or a tensor on any device, as uint8 [T, P]."""
+    array = _to_numpy(roles)
+    rows, columns = grid
+    if array.shape != (frame_count, rows * columns) or min(grid) < 1:
+        raise ValueError(
+            f"roles has shape {array.shape}, but {frame_count} frames on a {rows}x{columns} grid "
+            f"need {(frame_count, rows * columns)}; if the model merges frames, "
+            "pass frames[encoded.frame_indices]"
+        )
+    if array.dtype.kind not in "biu" or array.min() < 0 or array.max() > len(ROLES):
+        raise ValueError("roles must be integers: 0 dropped, 1 context, 2 object or 3 motion")
+    return array.astype(np.uint8, copy=False)
+
+
+def _to_numpy(values: Any) -> np.ndarray:
+    return np.asarray(values.cpu() if hasattr(values, "cpu") else values)
+
+
+def count_roles(roles: np.ndarray) -> np.ndarray:
+    """[T, 3]: each frame's tokens in the order of ROLES."""
+    return np.stack([(roles == role.code).sum(1) for role in ROLES], axis=1)
+
+
+def kept_summary(roles: np.ndarray) -> str:
+    kept = np.count_nonzero(roles)
+    return f"{kept:,} of {roles.size:,} tokens kept ({kept / roles.size:.1%})"
+
+
+@dataclass(frozen=True)
+class BudgetBars:
+    """A stacked bar for each frame at its time; with many frames, for the mean of a few."""
+
+    times: np.ndarray  # [B] centres
+    counts: np.ndarray  # [B, 3]
+    width: float  # seconds
+    frames_per_bar: int
+    start: float  # the ends of the time axis
+    end: float
+
+    @classmethod
+    def of(cls, times: np.ndarray, roles: np.ndarray, most: int = 240) -> "BudgetBars":
+        step = math.ceil(len(times) / most)
+        firsts = np.arange(0, len(times), step)
+        sizes = np.diff(firsts, append=len(times))
+        centres = np.add.reduceat(times, firsts) / sizes
+        counts = np.add.reduceat(count_roles(roles), firsts) / sizes[:, None]
+        gaps = np.diff(np.unique(centres))
+        if not len(gaps):
+            return cls(centres, counts, 0.25, step, centres[0] - 1, centres[0] + 1)
+        width = max(float(gaps.min()), float(times[-1] - times[0]) / most)
+        return cls(centres, counts, width, step, times[0] - width / 2, times[-1] + width / 2)
+
+    @property
+    def peak(self) -> int:
+        return max(1, math.ceil(self.counts.sum(1).max()))
+
+    @property
+    def label(self) -> str:
+        averaged = f", mean of {self.frames_per_bar} frames" if self.frames_per_bar > 1 else ""
+        return f"Tokens kept per frame{averaged}"
+
+    def position(self, seconds: float) -> float:
+        """Where a time lies along the axis, from 0 to 1."""
+        return float(np.clip((seconds - self.start) / (self.end - self.start), 0, 1))
+
+    def boxes(self) -> list[tuple[float, float, float, float, str]]:
+        """(left, right, bottom, top, colour), on axes from 0 to 1."""
+        tops = self.counts.cumsum(1) / self.peak
+        bottoms = tops - self.counts / self.peak
+        half = 0.42 * self.width
+        return [
+            (self.position(time - half), self.position(time + half), bottom, top, role.colour)
+            for time, bar_bottoms, bar_tops in zip(self.times, bottoms, tops, strict=True)
+            for role, bottom, top in zip(ROLES, bar_bottoms, bar_tops, strict=True)
+            if top > bottom
+        ]
+
+    def ticks(self) -> list[float]:
+        """Up to 9 round times on the axis."""
+        if len(self.times) == 1:
+            return [float(self.times[0])]
+        steps = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800)
+        least = (self.end - self.start) / 8
+        step = next((s for s in steps if s >= least), 3600 * math.ceil(least / 3600))
+        first, last = math.ceil(max(0, self.start) / step), math.floor(self.end / step)
+        return [number * step for number in range(first, last + 1)]

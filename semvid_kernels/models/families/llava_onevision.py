@@ -1,0 +1,52 @@
+"""LLaVA-OneVision: one run of pooled frames, closed by a newline feature. It has no times."""
+
+import math
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from ..adapter import Adapter, Clip, Grid, Inputs, Pixels, as_rows, given
+from ..registry import register_adapter
+
+_TOWER_KEYS = ("vision_feature_layer", "vision_feature_select_strategy")
+_IMAGE_KEYS = ("pixel_values", "image_sizes", "batch_num_images", *_TOWER_KEYS)
+
+
+@register_adapter
+class LlavaOnevision(Adapter):
+    model_types = ("llava_onevision",)
+    visual_keys = ("pixel_values_videos", "image_sizes_videos", *_IMAGE_KEYS)
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        super().__init__(model, processor)
+        vision = model.config.vision_config
+        side = math.ceil(vision.image_size // vision.patch_size / 2)
+        self.grid = (side, side)
+
+    def clips(self, ids: Tensor, inputs: Inputs) -> list[Clip]:
+        def cut(video: Tensor, start: int, stop: int) -> Pixels:
+            return {self.video_key: video[None, start:stop], **given(inputs, *_TOWER_KEYS)}
+
+        return [Clip(len(v), self.grid, partial(cut, v)) for v in inputs[self.video_key]]
+
+    def embed_video(self, pixels: Pixels) -> Tensor:
+        video = pixels[self.video_key].contiguous()
+        output = self.model.model.get_video_features(
+            video, **given(pixels, *_TOWER_KEYS), return_dict=True
+        )
+        # Newer versions of transformers append the newline here, older ones later.
+        return output.pooler_output[:, : video.shape[1] * math.prod(self.grid)]
+
+    def embed_images(self, ids: Tensor, inputs: Inputs) -> Tensor | None:
+        if inputs.get("pixel_values") is None:
+            return None
+        pixels = self.on_device(given(inputs, *_IMAGE_KEYS))
+        output = self.model.model.get_image_features(**pixels, return_dict=True)
+        return as_rows(output.pooler_output)[None]
+
+    def trailer(self) -> Tensor:
+        return self.model.model.image_newline[None]
+
+    def frame_grid(self, height: int, width: int, budget: int, frames: int) -> Grid:
+        return self.grid

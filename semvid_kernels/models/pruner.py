@@ -1,0 +1,152 @@
+"""`attach`: make one model prune the videos in its `forward` and `generate` calls."""
+
+import inspect
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from functools import partial, update_wrapper
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import Cache
+
+from ..selection import Method
+from . import generation
+from .adapter import Adapter
+from .feed import Feeder, find_cache
+from .history import remember, seal
+from .pruning import PrunedVideo, Pruning
+from .query import Queries
+from .registry import make_adapter
+from .shorten import Query, ShortCall, Shortener
+
+_MARK = "_semvid_pruner"
+_attaching = threading.Lock()
+
+
+def attach(
+    model: Any,
+    processor: Any,
+    keep: float | None = None,
+    *,
+    max_tokens: int | None = None,
+    method: str | Method = "semvid",
+    backend: str = "auto",
+    deepstack: bool = True,
+) -> "Pruner":
+    """Prune every video that `model` gets, until the result is detached or its `with` block ends.
+
+    `model(...)` and `model.generate(...)` then also take `query`: one string, or one a row.
+    By default it is what the user wrote in the latest turn.
+
+    Args:
+        model: a transformers model of a supported family, or a PEFT wrapper around one.
+        processor: its processor.
+        keep, max_tokens, method, backend: as for `select`. The budget holds for each video.
+        deepstack: False leaves out Qwen3-VL's DeepStack features, as SemVID's authors did.
+    """
+    pruning = Pruning(keep, max_tokens, method, backend)
+    return Pruner(make_adapter(model, processor), pruning, deepstack)
+
+
+class Pruner:
+    def __init__(self, adapter: Adapter, pruning: Pruning, deepstack: bool) -> None:
+        model = self._model = adapter.model
+        self._shorten = Shortener(adapter, Queries(adapter), pruning, deepstack)
+        self._caches: weakref.WeakSet[Cache] = weakref.WeakSet()
+        self._this_thread = threading.local()
+        self._latest: tuple[list[PrunedVideo], Tensor | None] = ([], None)
+        with _attaching:
+            if _MARK in vars(model):
+                raise RuntimeError("this model is attached already; detach it first")
+            added = {
+                "forward": self._around(model.forward, self._forward),
+                "generate": self._around(model.generate, self._generate),
+                _MARK: self,
+            }
+            # accelerate, for one, has put a `forward` of its own on the instance
+            self._displaced = {name: vars(model).get(name) for name in added}
+            self._feeder = Feeder(adapter)
+            self._attached = True
+            vars(model).update(added)
+
+    @property
+    def last(self) -> list[PrunedVideo]:
+        """The videos of the latest call that had any: this thread's, if it has made one."""
+        return getattr(self._this_thread, "latest", self._latest)[0]
+
+    @property
+    def columns(self) -> Tensor | None:
+        """[B, L] for that call: the input column behind each output column, or -1 for padding."""
+        return getattr(self._this_thread, "latest", self._latest)[1]
+
+    def detach(self) -> None:
+        """Give back the stock model. Doing so again changes nothing."""
+        with _attaching:
+            if not self._attached:
+                return
+            self._attached = False
+            self._feeder.hook.remove()
+            for name, displaced in self._displaced.items():
+                vars(self._model).pop(name, None)
+                if displaced is not None:
+                    vars(self._model)[name] = displaced
+            for cache in self._caches:
+                seal(cache)
+
+    def __enter__(self) -> "Pruner":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.detach()
+
+    def _around(self, stock: Callable, pruned: Callable) -> Callable:
+        positional = [
+            parameter.name
+            for parameter in inspect.signature(stock).parameters.values()
+            if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+        ]
+
+        def method(*args: Any, query: Query = None, **kwargs: Any) -> Any:
+            if self._feeder.call.running or not self._attached:  # a step inside `generate`
+                return stock(*args, **kwargs)
+            if len(args) > len(positional):
+                raise TypeError("pass the model's inputs by keyword")
+            return pruned(stock, dict(**dict(zip(positional, args, strict=False)), **kwargs), query)
+
+        # `generate` reads the signature of `forward`
+        return update_wrapper(partial(method), stock, updated=())
+
+    def _forward(self, stock: Callable, inputs: dict[str, Any], query: Query) -> Any:
+        call = self._shorten(inputs, query, generating=False)
+        return stock(**inputs) if call is None else self._run(stock, call, call.inputs)
+
+    @torch.no_grad()
+    def _generate(self, stock: Callable, inputs: dict[str, Any], query: Query) -> Any:
+        long = dict(inputs)
+        if (ids := long.pop("inputs", None)) is not None:
+            long["input_ids"] = ids
+        if long.get("attention_mask") is None:
+            long["attention_mask"] = generation.infer_mask(self._model, long)
+        call = self._shorten(long, query, generating=True)
+        if call is None:
+            with self._feeder.feeding(None):
+                return stock(**inputs)
+        generation.refuse_unsupported(self._model, long)
+        short_length = call.inputs["input_ids"].shape[1]
+        view = generation.LongView(long["input_ids"], short_length, self._feeder)
+        return view.result(self._run(stock, call, view.arguments(self._model, call.inputs)))
+
+    def _run(self, stock: Callable, call: ShortCall, inputs: dict[str, Any]) -> Any:
+        if call.videos:
+            self._latest = self._this_thread.latest = (call.videos, call.columns)
+        with self._feeder.feeding(call.feed):
+            output = stock(**inputs)
+        cache = find_cache(inputs.values())
+        if cache is None and not isinstance(output, Tensor):
+            cache = find_cache(output.values() if isinstance(output, Mapping) else output)
+        if cache is not None:
+            remember(cache, call.history)
+            self._caches.add(cache)
+        return output

@@ -1,0 +1,60 @@
+"""From the user's words to the query vectors that selection compares video tokens with."""
+
+import re
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from ..selection.checks import MAX_QUERY_LENGTH
+from .adapter import Adapter
+
+
+class Queries:
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter = adapter
+        self._tokenizer = tokenizer = adapter.processor.tokenizer
+        # The same vocabulary without added tokens: "<|im_end|>" in a question stays text.
+        backend = tokenizer.backend_tokenizer
+        self._plain = Tokenizer(backend.model)
+        self._plain.normalizer = backend.normalizer
+        self._plain.pre_tokenizer = backend.pre_tokenizer
+        special = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
+        self.special = re.compile("|".join(map(re.escape, special)))
+        self._markup = re.compile("|".join([*adapter.markup, self.special.pattern]))
+        self._user_turn = re.compile(adapter.user_turn, re.DOTALL)
+
+    def token_ids(self, text: str) -> list[int]:
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise ValueError(f"{text!r} is not valid Unicode text") from error
+        return self._plain.encode(text).ids
+
+    def latest_words(self, ids: Tensor) -> str:
+        """What the user last wrote in one prompt; all its text if it has no chat template."""
+        text = self._tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+        for turn in reversed(self._user_turn.findall(text) or [text]):
+            pieces = (piece.strip() for piece in self._markup.split(turn))
+            words = " ".join(filter(None, pieces))
+            if words and not words.startswith("<tool_response>"):  # these come as user turns
+                return words
+        return ""
+
+    def embed(self, query: str, like: Tensor) -> Tensor:
+        """[N, D] input embeddings on the device of `like`. No words give one zero vector."""
+        ids = self.token_ids(query.strip())[-MAX_QUERY_LENGTH:]
+        if not ids:
+            return like.new_zeros(1, like.shape[-1])
+        embedding = self._adapter.model.get_input_embeddings()
+        device = like.device if embedding.weight.is_meta else embedding.weight.device
+        with torch.no_grad():
+            return embedding(torch.tensor(ids, device=device)).to(like.device)
+
+
+def check_text(name: str, text: object) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"{name} must be a string, got {text!r}")
+    if not text.strip():
+        raise ValueError(f"{name} is empty")
+    return text.strip()

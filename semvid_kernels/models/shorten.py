@@ -1,0 +1,178 @@
+"""Rewrite one call to the model: encode, select, and take the dropped tokens out of its inputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .adapter import Adapter, Inputs, given
+from .feed import TEXT, Feed, as_position_ids, find_cache
+from .history import History, recall
+from .positions import check_continuation, original_positions
+from .pruning import PrunedVideo, Pruning
+from .query import Queries, check_text
+from .squeeze import Squeeze
+from .vision import encode_clip, frame_tokens
+from .visuals import Visuals, read_visuals
+
+Query = str | Sequence[str | None] | None
+_PRECOMPUTED = ("mm_encoder_outputs", "image_hidden_states")
+
+
+@dataclass
+class ShortCall:
+    inputs: dict[str, Any]  # for the stock method
+    history: History  # for the cache afterwards
+    feed: Feed | None = None
+    videos: list[PrunedVideo] = field(default_factory=list)
+    columns: Tensor | None = None  # [B, L]: where each new token stood among the new; -1 if padding
+
+
+@dataclass(frozen=True)
+class Shortener:
+    adapter: Adapter
+    queries: Queries
+    pruning: Pruning
+    deepstack: bool
+
+    def __call__(self, inputs: Inputs, query: Query, generating: bool) -> ShortCall | None:
+        """None if the call involves no video, and the stock model can take it as it is."""
+        adapter, cache = self.adapter, find_cache(inputs.values())
+        recalled, past = recall(cache)
+        if recalled is None and not self._has_video(inputs):
+            return None
+        has_pixels = bool(given(inputs, adapter.video_key, "pixel_values"))
+        _refuse_unsupported(inputs, needs_ids=has_pixels or generating)
+        ids, mask = inputs.get("input_ids"), inputs.get("attention_mask")
+        tokens = inputs["inputs_embeds"] if ids is None else ids
+        batch, length = tokens.shape[:2]
+        if recalled is None and cache is not None:
+            past = int(cache.get_seq_length())
+        history = (recalled or self._plain_history(past)).fitted(batch, tokens.device)
+
+        # `generate` gets the whole conversation, unless a longer mask shows that it got the end.
+        whole = generating and (mask is None or mask.shape[1] == length)
+        cached = past + history.removed if whole else 0
+        if cached >= length:
+            raise ValueError(
+                f"input_ids has {length} columns, and the cache already stands for {cached}; "
+                "pass the whole conversation with the new turn at its end"
+            )
+        mask, as_text = history.resume(past, length - cached, mask)
+        visuals = read_visuals(adapter, inputs, cached) if has_pixels else None
+        positions = original_positions(inputs.get("position_ids"), visuals, as_text, mask, past)
+        if recalled and inputs.get("position_ids") is not None:
+            check_continuation(positions, as_text, mask)
+
+        call = ShortCall({k: v for k, v in inputs.items() if k not in adapter.visual_keys}, history)
+        call.inputs["attention_mask"] = mask
+        if cached:
+            call.inputs["input_ids"] = tokens[:, cached:]
+        if visuals:
+            positions = self._prune(
+                call, visuals, self._row_queries(tokens, query), positions, past
+            )
+        if cached:
+            earlier = tokens.gather(1, history.all_columns(past))
+            call.inputs["input_ids"] = torch.cat([earlier, call.inputs["input_ids"]], 1)
+            positions = torch.nn.functional.pad(positions, (past, 0))  # never read
+        call.inputs["position_ids"] = as_position_ids(positions)
+        return call
+
+    def _has_video(self, inputs: Inputs) -> bool:
+        if not given(inputs, self.adapter.video_key, *_PRECOMPUTED):
+            return False
+        if self.adapter.video_key != "pixel_values" and given(inputs, self.adapter.video_key):
+            return True
+        ids = inputs.get("input_ids")
+        return ids is None or bool(self.adapter.placeholders(ids.cpu())[0].any())
+
+    def _plain_history(self, past: int) -> History:
+        offset = self.adapter.stock_offset() if past else torch.zeros(1, 1, dtype=torch.long)
+        return History.plain(offset, self.adapter.position_axes)
+
+    def _row_queries(self, ids: Tensor, query: Query) -> list[str]:
+        queries = query if isinstance(query, list | tuple) else [query] * len(ids)
+        if len(queries) != len(ids):
+            raise ValueError(f"query has {len(queries)} strings for a batch of {len(ids)} rows")
+        video_token = self.adapter.video_token_id
+        return [
+            self.queries.latest_words(row[row != video_token])
+            if text is None
+            else check_text("query", text)
+            for row, text in zip(ids.cpu(), queries, strict=True)
+        ]
+
+    def _prune(
+        self, call: ShortCall, visuals: Visuals, queries: list[str], positions: Tensor, past: int
+    ) -> Tensor:
+        """Shorten the new tokens of `call`, and return their positions."""
+        source = torch.full(visuals.is_still.shape, TEXT)
+        dropped = torch.zeros_like(visuals.is_still)
+        parts: list[Tensor] = []
+
+        def place(features: Tensor, where: Any) -> None:
+            source[where] = torch.arange(features.shape[1]) + sum(p.shape[1] for p in parts)
+            parts.append(features.to(parts[0].device) if parts else features)
+
+        for video in visuals.videos:
+            clip, query = video.clip, queries[video.row]
+            features = encode_clip(self.adapter, clip)
+            tokens = frame_tokens(features, clip)
+            selection = self.pruning.choose(tokens, self.queries.embed(query, tokens), clip.grid)
+            call.videos.append(PrunedVideo(selection, clip.grid, query, video.row))
+            trailer = torch.arange(clip.tokens, len(video.columns))
+            kept = torch.cat([selection.indices.cpu(), trailer])
+            dropped[video.row, video.columns] = True
+            dropped[video.row, video.columns[kept]] = False
+            levels = features if self.deepstack else features[:1]
+            place(levels[:, kept.to(features.device)], (video.row, video.columns[kept]))
+        if visuals.stills is not None:
+            place(visuals.stills if self.deepstack else visuals.stills[:1], visuals.is_still)
+        if not parts:
+            return positions
+
+        mask = call.inputs["attention_mask"]
+        new = dropped.shape[1]
+        mask = torch.ones(len(dropped), past + new) if mask is None else mask
+        squeeze = Squeeze(mask[:, past:].cpu().bool(), dropped)
+        if past and squeeze.adds_padding and self._is_recurrent():
+            raise ValueError(
+                "linear attention cannot skip padding between turns, which rows that drop "
+                "different numbers of tokens would need; run the rows of this turn one by one"
+            )
+        source, positions = squeeze.take(source, TEXT), squeeze.take(positions)
+        mask = torch.cat([mask[:, :past].cpu().bool(), squeeze.mask], 1)
+        call.inputs |= squeeze.inputs(call.inputs)
+        call.inputs["attention_mask"] = mask.to(positions.device, torch.long)
+        call.feed = Feed(parts[0] if len(parts) == 1 else torch.cat(parts, 1), source)
+        call.columns = squeeze.columns.masked_fill(~squeeze.mask, -1)
+
+        before = call.history
+        columns = [before.all_columns(past).cpu(), squeeze.columns + past + before.removed]
+        removed = before.removed + squeeze.removed
+        call.history = History.record(
+            torch.cat(columns, 1), mask, source != TEXT, positions.cpu(), removed
+        )
+        return positions
+
+    def _is_recurrent(self) -> bool:
+        config = self.adapter.model.config.get_text_config()
+        return "linear_attention" in (getattr(config, "layer_types", None) or ())
+
+
+def _refuse_unsupported(inputs: Inputs, needs_ids: bool) -> None:
+    if precomputed := given(inputs, *_PRECOMPUTED):
+        raise ValueError(
+            f"{next(iter(precomputed))} cannot be pruned. Pass pixels, or use "
+            "VideoModel.encode to encode a video once"
+        )
+    if needs_ids and (inputs.get("input_ids") is None or given(inputs, "inputs_embeds")):
+        raise ValueError("pruning needs input_ids, not inputs_embeds, to find the video's tokens")
+    mask = inputs.get("attention_mask")
+    if mask is not None and not (isinstance(mask, Tensor) and mask.ndim == 2):
+        raise ValueError("pruning needs attention_mask as [batch, tokens], or not at all")
+    if given(inputs, "cu_seq_lens_q"):
+        raise ValueError("packed sequences cannot be pruned; pass one sequence a row")

@@ -102,6 +102,16 @@ def empty_scores(video: Tensor, query_length: int, plan: Plan) -> Scores:
     )
 
 
+def empty_picks(video: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Room for the results of `Backend.pick`."""
+    frames, patches, _ = video.shape
+    return (
+        video.new_empty((frames, patches), dtype=torch.uint8),
+        video.new_empty((frames, patches), dtype=torch.float32),
+        video.new_empty(frames, dtype=torch.int64),
+    )
+
+
 def scratch_limit(video: Tensor) -> int:
     """Bytes that one call may hold beside its input."""
     return max(video.numel() * video.element_size(), 64 * 10**6)

@@ -1,0 +1,90 @@
+// The Python module. It takes addresses and sizes, not tensors, so it does not link to torch and
+// keeps working when torch is upgraded. backends/native.py is its only caller.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "cpu/steps.h"
+#ifdef SEMVID_CUDA
+#include "cuda/top_k.h"
+#endif
+
+namespace py = pybind11;
+using namespace semvid;
+
+namespace {
+
+// Reads the next item of a tuple as whatever the field that it initialises needs.
+struct Items {
+  py::tuple tuple;
+  size_t next = 0;
+
+  template <class Value>
+  operator Value() {
+    const py::object item = tuple[next++];
+    if constexpr (std::is_pointer_v<Value>)
+      return reinterpret_cast<Value>(item.cast<uintptr_t>());
+    else if constexpr (std::is_enum_v<Value>)
+      return Value(item.cast<int>());
+    else
+      return item.cast<Value>();
+  }
+};
+
+// Braces evaluate from left to right.
+Plan to_plan(Items i) { return {i, i, i, i, i, i, i, i, i, i, i}; }
+Tokens to_tokens(Items i) { return {i, i, i, i, i, i, i}; }
+Scores to_scores(Items i) { return {i, i, i, i, i, i, i}; }
+TopK to_top_k(Items i) { return {i, i, i, i, i, i, i, i}; }
+
+template <class Value>
+Value* at(uintptr_t address) {
+  return reinterpret_cast<Value*>(address);
+}
+
+// Arguments are converted first, while the GIL is held.
+template <class Function, class... Arguments>
+auto without_gil(Function function, const Arguments&... arguments) {
+  py::gil_scoped_release release;
+  return function(arguments...);
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  module.def("instruction_sets", cpu::instruction_sets);
+  module.def("scan", [](py::tuple video, py::tuple query, py::tuple plan, py::tuple scores,
+                        const std::string& instruction_set, int threads) {
+    without_gil(cpu::scan, to_tokens({video}), to_tokens({query}), to_plan({plan}),
+                to_scores({scores}), cpu::Machine{cpu::kernels_of(instruction_set), threads});
+  });
+  module.def("allocate", [](uintptr_t frame_scores, int64_t frames, int64_t patches, py::tuple plan,
+                            uintptr_t budgets, uintptr_t starts) {
+    const double* relevance = at<double>(frame_scores);
+    without_gil(cpu::allocate, relevance, relevance + frames, frames, patches, to_plan({plan}),
+                at<int64_t>(budgets), at<int64_t>(starts));
+  });
+  module.def("pick", [](py::tuple video, py::tuple scores, uintptr_t budgets, py::tuple plan,
+                        uintptr_t roles, uintptr_t motion_scores, uintptr_t motion_counts,
+                        const std::string& instruction_set, int threads) {
+    without_gil(cpu::pick, to_tokens({video}), to_scores({scores}), at<int64_t>(budgets),
+                to_plan({plan}), at<uint8_t>(roles), at<float>(motion_scores),
+                at<int64_t>(motion_counts), cpu::Machine{cpu::kernels_of(instruction_set), threads});
+  });
+  module.def("top_k", [](py::tuple job, int threads) {
+    without_gil(cpu::top_k, to_top_k({job}), threads);
+  });
+
+#ifdef _OPENMP
+  module.attr("threaded") = true;
+#else
+  module.attr("threaded") = false;
+#endif
+
+#ifdef SEMVID_CUDA
+  module.def("cuda_probe", cuda::probe);
+  module.def("cuda_top_k", [](py::tuple job, int device, uintptr_t stream) {
+    if (const char* failure = without_gil(cuda::top_k, to_top_k({job}), device, at<void>(stream)))
+      throw std::runtime_error(std::string("the CUDA top-k did not launch: ") + failure);
+  });
+#endif
+}

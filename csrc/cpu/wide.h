@@ -1,0 +1,50 @@
+// Storage for wide vectors (see kernels.h), and the norms of tokens.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "kernels.h"
+
+namespace semvid::cpu {
+
+// Zeroed vectors that start on cache lines.
+class WideVectors {
+ public:
+  WideVectors(int64_t count, int64_t width)
+      : stride_(wide_width(width)), lines_(count * stride_ / 16) {}
+
+  float* operator[](int64_t index) {
+    return reinterpret_cast<float*>(lines_.data()) + index * stride_;
+  }
+  const float* operator[](int64_t index) const { return const_cast<WideVectors&>(*this)[index]; }
+  int64_t stride() const { return stride_; }
+
+ private:
+  struct alignas(64) Line {
+    float values[16];
+  };
+  int64_t stride_;
+  std::vector<Line> lines_;
+};
+
+// -1 for a token that is not finite.
+inline float norm_from_square(float square) {
+  const float norm = std::sqrt(square);
+  return norm < kMaxNorm ? norm : -1;
+}
+
+inline float norm_of(const Kernels& kernels, Token token, int64_t width) {
+  float square;
+  kernels.squares(&token, 1, width, &square);
+  return norm_from_square(square);
+}
+
+inline float floored(float norm) { return std::max(norm, kMinNorm); }
+
+inline void scale(const float* source, float factor, int64_t count, float* target) {
+  for (int64_t i = 0; i < count; ++i) target[i] = source[i] * factor;
+}
+
+}  // namespace semvid::cpu

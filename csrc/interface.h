@@ -1,0 +1,65 @@
+// The C++ side of semvid_kernels/backends/interface.py, which explains each name.
+#pragma once
+
+#include <cstdint>
+
+namespace semvid {
+
+enum Role : uint8_t { kDropped, kContext, kObject, kMotion };
+enum TokenField { kNorm, kRelevance, kBest, kPrototype, kMovement };
+enum class Dtype { kFloat32, kFloat16, kBFloat16 };
+
+constexpr float kMinNorm = 1e-6f;
+constexpr float kMaxNorm = 1e18f;
+constexpr double kMinWeight = 1e-8;
+constexpr float kLast = -3e38f;
+constexpr int kCornerPool = 160;
+constexpr int kEndBoost = 2;
+constexpr int kMaxPatches = 4096;
+
+struct Plan {
+  int64_t total, context;
+  bool released;
+  double alpha, object_ratio, mmr_lambda, beta;
+  int64_t pool_above;
+  bool smoothing, end_boost;
+  int64_t corner_columns;
+};
+
+// [frames, patches, width], contiguous along the width. A query is one frame.
+struct Tokens {
+  const char* data;
+  Dtype dtype;
+  int64_t frames, patches, width;
+  int64_t frame_bytes, patch_bytes;  // strides
+
+  const void* at(int64_t frame, int64_t patch) const {
+    return data + frame * frame_bytes + patch * patch_bytes;
+  }
+};
+
+struct Scores {
+  float* tokens;         // [fields, T, P]
+  double* frames;        // [3, T]
+  int32_t* query_state;  // [2]
+  float* cosines;        // [T, slots, P]
+  int64_t frame_count, patches, slots;
+
+  float* row(TokenField field, int64_t frame) const {
+    return tokens + (field * frame_count + frame) * patches;
+  }
+  float* cosine_row(int64_t frame, int64_t slot) const {
+    return cosines + (frame * slots + slot) * patches;
+  }
+};
+
+struct TopK {
+  const float* scores;    // [T, P]
+  const int64_t* counts;  // [T]
+  uint8_t* roles;         // [T, P]
+  const int64_t* starts;  // [T]
+  int64_t* indices;       // [index_count]
+  int64_t frames, patches, index_count;
+};
+
+}  // namespace semvid

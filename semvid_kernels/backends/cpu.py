@@ -1,0 +1,86 @@
+"""The vectorised, threaded back end in csrc/cpu."""
+
+import os
+from functools import cache
+from importlib import import_module
+
+import torch  # before the extension, which then shares torch's OpenMP runtime
+from torch import Tensor
+
+from .interface import Plan, Scores, empty_picks, empty_scores
+from .native import describe_scores, describe_tokens, describe_top_k
+
+_native = import_module("semvid_kernels._native")
+
+
+def why_unavailable(device: torch.device) -> str | None:
+    return None if device.type == "cpu" else f"it takes CPU tensors, and these are on {device}"
+
+
+@cache
+def instruction_set() -> str:
+    """The fastest that this CPU runs, unless SEMVID_INSTRUCTION_SET names another."""
+    available = _native.instruction_sets()
+    chosen = os.environ.get("SEMVID_INSTRUCTION_SET") or available[0]
+    if chosen not in available:
+        raise ValueError(
+            f"SEMVID_INSTRUCTION_SET is {chosen!r}; this CPU runs {', '.join(available)}"
+        )
+    return chosen
+
+
+def details(device: torch.device) -> str:
+    threads = torch.get_num_threads() if _native.threaded else "1 (built without OpenMP)"
+    return f"{instruction_set()}, threads: {threads}"
+
+
+def scan(video: Tensor, query: Tensor, plan: Plan) -> Scores:
+    scores = empty_scores(video, len(query), plan)
+    video, query = _dense_rows(video), _dense_rows(query)[None]
+    _native.scan(
+        describe_tokens(video),
+        describe_tokens(query),
+        plan,
+        describe_scores(scores),
+        instruction_set(),
+        torch.get_num_threads(),
+    )
+    return scores
+
+
+def allocate(frames: Tensor, patches: int, plan: Plan) -> tuple[Tensor, Tensor]:
+    count = frames.shape[1]
+    budgets, starts = (frames.new_empty(count, dtype=torch.int64) for _ in range(2))
+    _native.allocate(frames.data_ptr(), count, patches, plan, budgets.data_ptr(), starts.data_ptr())
+    return budgets, starts
+
+
+def pick(
+    video: Tensor, scores: Scores, budgets: Tensor, plan: Plan, taken: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    roles, motion_scores, motion_counts = empty_picks(video)
+    if taken is None:
+        roles.zero_()
+    else:
+        roles.copy_(taken)
+    video = _dense_rows(video)
+    _native.pick(
+        describe_tokens(video),
+        describe_scores(scores),
+        budgets.data_ptr(),
+        plan,
+        roles.data_ptr(),
+        motion_scores.data_ptr(),
+        motion_counts.data_ptr(),
+        instruction_set(),
+        torch.get_num_threads(),
+    )
+    return roles, motion_scores, motion_counts
+
+
+def top_k(scores: Tensor, counts: Tensor, roles: Tensor, starts: Tensor, indices: Tensor) -> None:
+    _native.top_k(describe_top_k(scores, counts, roles, starts, indices), torch.get_num_threads())
+
+
+def _dense_rows(tokens: Tensor) -> Tensor:
+    return tokens if tokens.stride(-1) == 1 else tokens.detach().contiguous()

@@ -1,0 +1,29 @@
+"""Tensors as the plain tuples that the extension takes, in the order of csrc/interface.h."""
+
+import torch
+from torch import Tensor
+
+from .interface import Scores
+
+_DTYPES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
+
+
+def describe_tokens(tokens: Tensor) -> tuple[int, ...]:
+    """`tokens` is [T, P, D], contiguous along D."""
+    frame_stride, patch_stride, _ = tokens.stride()
+    size = tokens.element_size()
+    strides = (frame_stride * size, patch_stride * size)
+    return (tokens.data_ptr(), _DTYPES[tokens.dtype], *tokens.shape, *strides)
+
+
+def describe_scores(scores: Scores) -> tuple[int, ...]:
+    frames, slots, patches = scores.cosines.shape
+    parts = (scores.tokens, scores.frames, scores.query_state, scores.cosines)
+    return (*(part.data_ptr() for part in parts), frames, patches, slots)
+
+
+def describe_top_k(
+    scores: Tensor, counts: Tensor, roles: Tensor, starts: Tensor, indices: Tensor
+) -> tuple[int, ...]:
+    parts = (scores, counts, roles, starts, indices)
+    return (*(part.data_ptr() for part in parts), *scores.shape, indices.numel())

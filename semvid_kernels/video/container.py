@@ -47,6 +47,15 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
             yield container, _main_stream(container, path)
 
 
+def read_packets(container: InputContainer, stream: VideoStream) -> Iterator[av.Packet]:
+    """The stream's packets from where the file stands, without the empty ones."""
+    for packet in container.demux(stream):
+        if packet.size:
+            yield packet
+        elif packet.pts is None and packet.dts is None:
+            return  # PyAV's end marker; going on fails if a stream turned up midway
+
+
 def _main_stream(container: InputContainer, path: Path) -> VideoStream:
     videos = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
     if not videos:

@@ -10,7 +10,7 @@ import numpy as np
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
 
-from .container import open_video
+from .container import open_video, read_packets
 from .timeline import Timeline, is_shown
 
 # A jump empties the decoder's pipeline, which costs about as much as decoding this many packets.
@@ -160,7 +160,7 @@ class Decoder(ExitStack):
 
     def _packets(self) -> Iterator[av.Packet]:
         with suppress(av.FFmpegError):  # the timeline ends at the same packet, and says so
-            yield from (packet for packet in self._container.demux(self._stream) if packet.size)
+            yield from read_packets(self._container, self._stream)
 
     def _rewind(self) -> None:
         """Open the file anew: the one way back to the start that every format has."""

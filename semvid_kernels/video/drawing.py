@@ -70,10 +70,11 @@ class Sheet:
     def plan(cls, count: int, frame_size: tuple[int, int], width: int, tile_area: int) -> "Sheet":
         """Fill `width` with tiles of the frames' shape and about `tile_area` square pixels."""
         aspect = frame_size[0] / frame_size[1]
-        most = max(1, round(width / max(110, math.sqrt(tile_area * aspect))))
+        most = max(2, round(width / max(110, math.sqrt(tile_area * aspect))))
         rows = math.ceil(count / most)
         columns = math.ceil(count / rows)
-        box = (width - GAP * (columns - 1)) // columns, round(2 * math.sqrt(tile_area))
+        tallest = round(math.sqrt(tile_area) * (2 if rows == 1 else 1.6))
+        box = (width - GAP * (columns - 1)) // columns, tallest
         return cls(width, columns, rows, fit(frame_size, box))
 
     @property

@@ -17,6 +17,7 @@ from .container import VideoError
 
 # Matrix tags that FFmpeg's converter refuses: "reserved", and BT.2020 with constant luminance.
 _NEAREST_MATRIX = {3: Colorspace.ITU601, 10: Colorspace.BT2020}
+_SCALING = Interpolation.BICUBIC | Interpolation.FULL_CHR_H_INT  # without it, scaling darkens
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Painter:
                 src_colorspace=_NEAREST_MATRIX.get(frame.colorspace),
                 dst_color_trc=ColorTrc.BT709 if is_hdr10 else None,
                 dst_color_primaries=ColorPrimaries.BT709 if is_hdr10 else None,
-                interpolation=Interpolation.BICUBIC,
+                interpolation=_SCALING,
                 threads=1,  # the decoder's threads fill the other cores
             ).to_ndarray()
         except av.FFmpegError as error:

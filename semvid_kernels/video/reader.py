@@ -43,6 +43,7 @@ def read_video(
     Args:
         fps: frames to take a second, none of them twice. None takes every frame.
         max_frames: if there would be more, take this many, spread evenly over the video or span.
+            A frame moves by up to a tenth of their spacing where that saves much decoding.
         times: take the frame on screen at each of these seconds instead, in the order given.
         indices: take the frames with these indices instead, in the order given.
         span: read only from `start` up to `end`, in seconds.
@@ -68,7 +69,8 @@ def read_video(
     elif times is not None:
         numbers = frames_at(info.timeline.times, _checked_times(times, info))
     else:
-        numbers = sample(info.timeline.times, *_checked_span(span, info), fps, max_frames)
+        span = _checked_span(span, info)
+        numbers = sample(info.timeline.times, info.timeline.keyframes, span, fps, max_frames)
 
     size = info.width, info.height
     if max_side is not None and max(size) > max_side:

@@ -3,6 +3,8 @@
 import numpy as np
 
 _EARLY_SECONDS = 0.02  # a time this little before a frame means that frame: times get rounded
+_LEEWAY = 0.1  # the part of the gap between spread frames by which one may move
+_WORTH_MOVING = 16  # frames of decoding that a move must save
 
 
 def frames_at(frame_times: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -24,10 +26,38 @@ def spread(times: np.ndarray, count: int) -> np.ndarray:
     return np.minimum(slack, len(times) - count) + steps
 
 
+def ease(chosen: np.ndarray, times: np.ndarray, keyframes: np.ndarray) -> np.ndarray:
+    """Move sparse frames a little, to where they are much cheaper to decode. The ends stay.
+
+    A frame costs every frame since its keyframe, so it goes to a keyframe in reach, or earlier.
+    """
+    if len(chosen) < 3:
+        return chosen
+    inner, gaps = chosen[1:-1], np.diff(times[chosen])
+    reach = _LEEWAY * np.minimum(gaps[:-1], gaps[1:])
+    groups = np.searchsorted(keyframes, chosen, side="right") - 1
+    own_key = keyframes[groups[1:-1]]
+    next_key = keyframes[np.minimum(groups[1:-1] + 1, len(keyframes) - 1)]
+
+    earlier = np.maximum(own_key, np.searchsorted(times, times[inner] - reach))
+    go_on = (next_key > inner) & (times[next_key] <= times[inner] + reach) & (earlier > own_key)
+    saved = inner - np.where(go_on, own_key, earlier)
+    ends_its_run = groups[1:-1] < groups[2:]  # or the next frame is decoded through it anyway
+    eased = chosen.copy()
+    moves = ends_its_run & (saved >= _WORTH_MOVING)
+    eased[1:-1][moves] = np.where(go_on, next_key, earlier)[moves]
+    return eased
+
+
 def sample(
-    frame_times: np.ndarray, start: float, end: float, fps: float | None, max_frames: int | None
+    frame_times: np.ndarray,
+    keyframes: np.ndarray,
+    span: tuple[float, float],
+    fps: float | None,
+    max_frames: int | None,
 ) -> np.ndarray:
     """Distinct frames of [start, end): `fps` a second (None: all), `max_frames` at most."""
+    start, end = span
     first = int(frames_at(frame_times, np.array([start]))[0])
     times = frame_times[first : max(first + 1, int(np.searchsorted(frame_times, end)))]
     chosen = np.arange(len(times))
@@ -37,5 +67,5 @@ def sample(
         ticks = start + np.unique(np.maximum(np.r_[0, near, near + 1], 0)) / fps
         chosen = np.unique(frames_at(times, ticks[(ticks < end - 1e-9) | (ticks == start)]))
     if max_frames is not None and len(chosen) > max_frames:
-        chosen = spread(times, max_frames)
+        return ease(first + spread(times, max_frames), frame_times, keyframes)
     return first + chosen

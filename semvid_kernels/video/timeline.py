@@ -9,6 +9,8 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
+from .container import read_packets
+
 MISSING = -(2**62)  # stands for a timestamp that a packet lacks
 _NO_PRESENTATION_TIMES = {"avi", "asf"}  # these store the decoding order only
 _PROGRESSIVE = 1  # in AVFieldOrder, whose higher values are interlaced
@@ -50,8 +52,8 @@ def _read_headers(container: InputContainer, stream: VideoStream) -> tuple[np.nd
     rows = array("q")
     ends_in_damage = False
     try:
-        for packet in container.demux(stream):
-            if not packet.size or not (rows or packet.is_keyframe):
+        for packet in read_packets(container, stream):
+            if not (rows or packet.is_keyframe):
                 continue  # a recording may start between keyframes
             pts = MISSING if packet.pts is None else packet.pts
             dts = MISSING if packet.dts is None else packet.dts

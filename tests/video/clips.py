@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from av.video.reformatter import Interpolation
 
 BITS = 16
 FAST = {
@@ -123,4 +124,9 @@ def decode_in_order(path):
     """Every frame as RGB, by the plainest use of PyAV."""
     with av.open(f"file:{path}") as container:
         frames = container.decode(video=0)
-        return np.stack([f.to_ndarray(format="rgb24", interpolation="BICUBIC") for f in frames])
+        return np.stack([to_rgb(frame) for frame in frames])
+
+
+def to_rgb(frame):
+    flags = Interpolation.BICUBIC | Interpolation.FULL_CHR_H_INT
+    return frame.to_ndarray(format="rgb24", interpolation=flags)

@@ -1,0 +1,117 @@
+"""Decoding. Each test times its baseline in the same run and records the ratio in `extra_info`."""
+
+import subprocess
+import sys
+import timeit
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from transformers.video_utils import load_video
+
+from semvid_kernels.video import probe_video, read_video
+from semvid_kernels.video.demo_clip import write_demo_clip
+from tests.video.clips import repeat_clip, write_clip
+
+
+@pytest.fixture(scope="module")
+def clips(tmp_path_factory):
+    """Clips by length in seconds: H.264, 640x360, 25 fps, a keyframe every 10 s (x264's default).
+
+    The demo's scene pans and carries grain, so that no frame is free to decode.
+    """
+    folder = tmp_path_factory.mktemp("clips")
+    scene = read_video(write_demo_clip(folder / "demo.mp4"), fps=None).frames
+    random = np.random.default_rng(0)
+
+    def frame(number):
+        panned = np.roll(scene[number % len(scene)], 2 * number, axis=1)
+        return (panned + random.integers(-10, 11, (360, 640, 1))).clip(0, 255).astype(np.uint8)
+
+    options = {"preset": "medium", "b": "1M", "sc_threshold": "0"}
+    short = write_clip(folder / "10.mp4", map(frame, range(250)), fps=25, gop=250, options=options)
+    longer = {s: repeat_clip(short, folder / f"{s}.mp4", s // 10) for s in (60, 600, 3600)}
+    return {10: short} | longer
+
+
+def record(benchmark, **figures):
+    benchmark.extra_info.update(figures)
+    print(f"\n{benchmark.name}: {figures}")
+
+
+def compare(benchmark, ours, baseline, rounds):
+    """The fastest round of each."""
+    baseline_seconds = min(timeit.repeat(baseline, number=1, repeat=rounds))
+    result = benchmark.pedantic(ours, rounds=rounds)
+    seconds = benchmark.stats.stats.min
+    record(
+        benchmark,
+        seconds=round(seconds, 3),
+        baseline_seconds=round(baseline_seconds, 3),
+        speedup=round(baseline_seconds / seconds, 2),
+    )
+    return result
+
+
+def decode_everything(path):
+    """The least that reading it all can cost: on every core, and with no conversion to RGB."""
+    with av.open(str(path)) as container:
+        container.streams.video[0].thread_type = "AUTO"
+        for _ in container.decode(video=0):
+            pass
+
+
+@pytest.mark.benchmark(group="video: 32 frames, against decoding everything")
+def test_32_frames_of_ten_minutes(benchmark, clips):
+    path = clips[600]
+    video = compare(
+        benchmark, lambda: read_video(path, max_frames=32), lambda: decode_everything(path), 2
+    )
+    assert len(video.frames) == 32
+
+
+@pytest.mark.benchmark(group="video: 2 fps, against transformers' PyAV loader")
+@pytest.mark.parametrize("seconds", [10, 60])
+def test_two_frames_a_second(benchmark, clips, seconds):
+    path = str(clips[seconds])
+    video = compare(
+        benchmark, lambda: read_video(path), lambda: load_video(path, fps=2, backend="pyav"), 3
+    )
+    assert len(video.frames) == 2 * seconds
+
+
+@pytest.mark.benchmark(group="video: an hour")
+def test_32_frames_of_an_hour(benchmark, clips):
+    video = benchmark.pedantic(lambda: read_video(clips[3600], max_frames=32), rounds=3)
+    assert video.times[-1] > 3599
+
+
+@pytest.mark.benchmark(group="video: an hour")
+def test_probe_an_hour(benchmark, clips):
+    assert benchmark.pedantic(lambda: probe_video(clips[3600]), rounds=3).frame_count == 90_000
+
+
+# VmHWM is the process's own peak; ru_maxrss would start at its parent's.
+MEASURE_PEAK = """
+import sys
+from semvid_kernels.video import read_video
+def peak():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+before = peak()
+video = read_video(sys.argv[1], max_frames=int(sys.argv[2]))
+print(peak() - before, video.frames.nbytes)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.benchmark(group="video: peak memory, in a new process")
+@pytest.mark.parametrize(("seconds", "frames"), [(60, 32), (600, 32), (3600, 32), (60, 120)])
+def test_peak_memory(benchmark, clips, seconds, frames):
+    command = [sys.executable, "-c", MEASURE_PEAK, clips[seconds], str(frames)]
+    output = benchmark.pedantic(
+        subprocess.check_output, (command,), {"cwd": Path(__file__).parents[1]}
+    )
+    peak, returned = map(int, output.split())
+    record(benchmark, peak_mb=round(peak / 1e6), frames_mb=round(returned / 1e6))
+    assert returned == frames * 360 * 640 * 3

@@ -1,0 +1,241 @@
+"""Wrong headers, cut-off and damaged files, awkward paths, and files that are no video."""
+
+import os
+import re
+import struct
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from semvid_kernels.video import VideoError, probe_video, read_video
+
+from .clips import add_silence, cut_off, frame_numbers, numbered_frame, write_clip
+
+INDEX_FIRST = {"container_options": {"movflags": "faststart"}}
+LIVE = {"container_options": {"live": "1"}}
+
+
+def assert_whole(clip):
+    video = read_video(clip, fps=None, max_frames=3)
+    assert (frame_numbers(video.frames), video.times.tolist()) == ([0, 15, 30], [0, 1.5, 3])
+    assert (video.duration, video.complete) == (pytest.approx(3.1), True)
+
+
+def patch(path, marker, offset, data):
+    content = bytearray(path.read_bytes())
+    start = content.index(marker) + offset
+    content[start : start + len(data)] = data
+    path.write_bytes(content)
+
+
+def test_header_without_count_or_duration(tmp_path):
+    clip = write_clip(tmp_path / "clip.mkv", 31, **LIVE)
+    with av.open(str(clip)) as container:
+        assert (container.streams.video[0].frames, container.duration) == (0, None)
+    assert_whole(clip)
+
+
+@pytest.mark.parametrize("claimed", [5, 500])
+def test_wrong_frame_count(tmp_path, claimed):
+    clip = write_clip(tmp_path / "clip.avi", 31, codec="mpeg4")
+    patch(clip, b"avih", 24, struct.pack("<I", claimed))
+    patch(clip, b"strh", 40, struct.pack("<I", claimed))
+    with av.open(str(clip)) as container:
+        assert container.streams.video[0].frames == claimed
+    assert_whole(clip)
+
+
+@pytest.mark.parametrize("claimed", [1, 60])
+def test_wrong_duration(tmp_path, claimed):
+    clip = write_clip(tmp_path / "clip.mkv", 31)
+    patch(clip, b"\x44\x89\x88", 3, struct.pack(">d", 1000 * claimed))
+    with av.open(str(clip)) as container:
+        assert container.duration == claimed * av.time_base
+    assert_whole(clip)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "ts", "flv"])
+def test_sound_that_outlasts_the_picture_is_no_cut(tmp_path, suffix):
+    def configure(stream):
+        add_silence(stream.container, 8)
+
+    assert_whole(write_clip(tmp_path / f"clip.{suffix}", 31, configure=configure))
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
+def test_bytes_after_the_end_are_no_cut(tmp_path, suffix):
+    clip = write_clip(tmp_path / f"clip.{suffix}", 31, codec="mpeg4")
+    clip.write_bytes(clip.read_bytes() + b"camera maker's trailer")
+    assert_whole(clip)
+
+
+CUT_KINDS = {
+    "clip.mp4": INDEX_FIRST,
+    "fragmented.mp4": {"container_options": {"movflags": "frag_keyframe+empty_moov"}},
+    "clip.mkv": {},
+    "live.mkv": LIVE,
+    "clip.webm": {"codec": "libvpx-vp9"},
+    "clip.ts": {},
+    "clip.m2ts": {},
+    "clip.flv": {},
+    "clip.avi": {"codec": "mpeg4"},
+    "clip.wmv": {"codec": "wmv2"},
+    "clip.gif": {"codec": "gif", "pix_fmt": "rgb8"},
+    "clip.ivf": {"codec": "libvpx-vp9"},
+    "clip.apng": {"codec": "apng", "pix_fmt": "rgb24"},
+}
+
+
+@pytest.mark.parametrize("name", CUT_KINDS)
+def test_cut_off_file(tmp_path, name):
+    clip = write_clip(tmp_path / name, 100, **CUT_KINDS[name])
+    whole = read_video(clip, fps=None)
+    assert whole.complete and len(whole.frames) == 100
+
+    cut_off(clip, 0.71)
+    with pytest.raises(VideoError, match="is cut off") as error:
+        read_video(clip)
+    part = read_video(clip, fps=None, partial=True)
+    assert not part.complete and 4 < part.duration < 9
+    assert f"first {part.duration:.1f} s" in str(error.value)
+    assert f"({len(part.frames)} frames)" in str(error.value)
+    np.testing.assert_array_equal(part.frames, whole.frames[np.round(part.times * 10).astype(int)])
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv", "clip.avi"])
+def test_cut_off_file_says_how_long_it_should_be(tmp_path, name):
+    with pytest.raises(VideoError, match=r"s of 10\.0 s"):
+        probe_video(cut_off(write_clip(tmp_path / name, 100, **CUT_KINDS[name]), 0.7))
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv", "clip.avi"])
+def test_download_that_left_zeros(tmp_path, name):
+    clip = write_clip(tmp_path / name, 100, **CUT_KINDS[name])
+    size = clip.stat().st_size
+    os.truncate(cut_off(clip, 0.6), size)
+    with pytest.raises(VideoError, match=r"is (cut off|damaged)"):
+        read_video(clip)
+    assert not read_video(clip, partial=True).complete
+
+
+def test_mp4_cut_off_before_its_index(tmp_path):
+    with pytest.raises(VideoError, match=r"index is missing.*none of it can be read"):
+        read_video(cut_off(write_clip(tmp_path / "clip.mp4"), 0.5), partial=True)
+
+
+def test_damage_in_the_middle(tmp_path):
+    clip = write_clip(tmp_path / "clip.mp4", 60, options={"bf": "0", "sc_threshold": "0"})
+    with av.open(str(clip)) as container:
+        ruined = [bytes(packet) for packet in container.demux(video=0)][24:36]
+    for packet in ruined:
+        patch(clip, packet, 0, b"\xff" * len(packet))
+
+    with pytest.raises(VideoError, match=r"damaged near 2\.\d s of 6\.0 s: 4 of the 6 frames"):
+        read_video(clip, times=[0, 1, 2.5, 3, 4, 5])
+    part = read_video(clip, fps=1, partial=True)
+    assert (frame_numbers(part.frames), part.complete) == ([0, 10, 20, 40, 50], False)
+    assert part.times.tolist() == [0, 1, 2, 4, 5]
+    assert read_video(clip, span=(4, 6)).complete
+
+
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv", "clip.ts", "clip.avi", "clip.gif"])
+def test_random_damage_gives_frames_or_a_video_error(tmp_path, name):
+    clip = write_clip(tmp_path / name, 30, **CUT_KINDS[name])
+    clean, random = np.frombuffer(clip.read_bytes(), np.uint8), np.random.default_rng(0)
+    for _ in range(25):
+        data = clean.copy()
+        data[random.integers(len(data), size=6)] = random.integers(256, size=6)
+        clip.write_bytes(data.tobytes())
+        try:
+            video = read_video(clip, max_frames=6, max_side=64)
+        except VideoError:
+            continue
+        assert len(video.frames) == len(video.times) > 0
+        assert (np.diff(video.times) >= 0).all() and video.duration > 0
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "my clip.mp4",
+        "vidéo 視頻.mp4",
+        "-i.mp4",
+        "pipe:0",
+        "concat:a|b.mp4",
+        "100%d.png",
+        "clip.txt",
+    ],
+)
+def test_any_file_name(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    write_clip(tmp_path / "clip.mp4", 31).rename(name)
+    assert_whole(name)
+
+
+def test_metadata_that_is_not_utf8(tmp_path):
+    clip = write_clip(
+        tmp_path / "clip.mkv", 31, configure=lambda stream: stream.metadata.update(title="cafe")
+    )
+    patch(clip, b"cafe", 3, b"\xe9")
+    assert_whole(clip)
+
+
+def test_a_protocol_is_only_a_file_name(tmp_path):
+    clip = write_clip(tmp_path / "clip.ts")
+    for path in (f"file:{clip}", f"concat:{clip}|{clip}"):
+        with pytest.raises(FileNotFoundError, match="No such video file"):
+            read_video(path)
+    with pytest.raises(FileNotFoundError, match="a URL must be downloaded first"):
+        read_video(clip.as_uri())
+
+
+@pytest.mark.parametrize(
+    "playlist",
+    [
+        "ffconcat version 1.0\nfile clip.ts\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:3\n#EXTINF:3,\nclip.ts\n#EXT-X-ENDLIST\n",
+    ],
+)
+def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch, playlist):
+    monkeypatch.chdir(tmp_path)
+    write_clip(tmp_path / "clip.ts")
+    Path("list.m3u8").write_text(playlist)
+    with av.open("list.m3u8") as container:  # left to itself, FFmpeg follows it
+        assert next(container.decode(video=0)).width == 64
+    with pytest.raises(VideoError, match="not a video"):
+        read_video("list.m3u8")
+
+
+def write_audio(path):
+    with av.open(str(path), "w") as container:
+        add_silence(container, 1)
+
+
+def write_audio_with_cover(path):
+    def configure(stream):
+        stream.disposition = av.stream.Disposition.attached_pic
+        add_silence(stream.container, 1)
+
+    write_clip(path, 1, codec="mjpeg", pix_fmt="yuvj420p", configure=configure)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "message"),
+    [
+        ("empty.mp4", Path.touch, "is empty"),
+        ("folder.mp4", Path.mkdir, "is a folder"),
+        ("notes.txt", lambda path: path.write_text("Some notes.\n" * 500), "is not a video"),
+        ("page.mp4", lambda path: path.write_text("<html>404</html>"), "is not a video"),
+        ("sound.mp4", write_audio, "only audio"),
+        ("song.mp4", write_audio_with_cover, "only audio"),
+        ("photo.png", lambda path: Image.fromarray(numbered_frame(0)).save(path), "still image"),
+        ("photo.jpg", lambda path: Image.fromarray(numbered_frame(0)).save(path), "still image"),
+    ],
+)
+def test_not_a_video(tmp_path, name, write, message):
+    write(tmp_path / name)
+    with pytest.raises(VideoError, match=f"{re.escape(name)}.*{message}"):
+        read_video(tmp_path / name)

@@ -55,11 +55,16 @@ def add_token_options(parser: ArgumentParser) -> None:
 
 
 def add_frame_options(
-    parser: ArgumentParser, frames: int | None = None, fps: float | None = DEFAULT_FPS
+    parser: ArgumentParser,
+    frames: int | None = None,
+    fps: float | None = DEFAULT_FPS,
+    *,
+    row: bool = False,
 ) -> None:
     """`frames` and `fps` hold for even sampling when the user gives neither option."""
     parser.set_defaults(default_sampling=(frames, fps))
-    usual = ", at most ".join(filter(None, [fps and f"{fps:g} a second", frames and f"{frames}"]))
+    limits = {f"{fps or 0:g} a second": fps, f"at most {frames}": frames}
+    usual = ", ".join(text for text, limit in limits.items() if limit)
     group = parser.add_argument_group("frames", f"Unless told otherwise: {usual}, evenly spread.")
     group.add_argument("--frames", type=values.count, metavar="N", help="take at most N frames")
     group.add_argument("--fps", type=values.positive, help="take this many frames a second")
@@ -76,15 +81,13 @@ def add_frame_options(
         metavar="FILE",
         help="take the frames, and any semantic graph, from a result file of VSLS, T* or AKS",
     )
-
-
-def add_row_option(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--row",
-        type=values.index,
-        metavar="N",
-        help="the row of --selector, from 0 (default: the one for this video and question)",
-    )
+    if row:
+        group.add_argument(
+            "--row",
+            type=values.index,
+            metavar="N",
+            help="the row of --selector, from 0 (default: the one for this video and question)",
+        )
 
 
 def add_frame_pruning_options(parser: ArgumentParser, optional: bool = True) -> None:
@@ -146,12 +149,25 @@ def add_endpoint_options(parser: ArgumentParser) -> None:
     )
 
 
+def add_output_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("--compare", action="store_true", help="also run with nothing pruned, and show both")
+    add("--overlay", type=Path, metavar="PNG", help="draw the kept tokens on the frames")
+    add("--report", type=Path, metavar="HTML", help="write a page with a frame scrubber")
+    add("--json", action="store_true", help="print the results as JSON")
+
+
 def token_settings(args: Namespace) -> dict[str, Any]:
     """Checked keywords for `EncodedVideo.ask` and `.ground`."""
+    import torch
+
+    from ..backends import choose_backend
     from ..selection import check_budget, resolve_method
 
     check_budget(args.keep, args.max_tokens)
     resolve_method(args.method)
+    device = args.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    choose_backend(args.backend, torch.device(device))
     return {name: getattr(args, name) for name in ("keep", "max_tokens", "method", "backend")}
 
 

@@ -90,11 +90,8 @@ def _probe_pictures() -> np.ndarray:
         ((16, 16), Image.Resampling.NEAREST),
         ((1, 28), Image.Resampling.NEAREST),
     )
-    return np.stack(
-        [
-            Image.fromarray(random.integers(256, size=(*cells, 3), dtype=np.uint8)).resize(
-                (224, 224), resample
-            )
-            for cells, resample in recipes
-        ]
-    )
+    pictures = []
+    for cells, resample in recipes:
+        colours = Image.fromarray(random.integers(256, size=(*cells, 3), dtype=np.uint8))
+        pictures.append(np.asarray(colours.resize((224, 224), resample)))
+    return np.stack(pictures)

@@ -89,7 +89,7 @@ class Endpoint:
         body = self._post(json.dumps(request).encode())
         try:
             reply = json.loads(body)
-            text = self._without_key(reply["choices"][0]["message"]["content"].strip())
+            text = reply["choices"][0]["message"]["content"].strip()
             tokens = (reply.get("usage") or {}).get("prompt_tokens")
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise self._error(f"sent no chat completion: {self._excerpt(body)}") from None
@@ -138,19 +138,18 @@ class Endpoint:
                     raise self._error(f"sent more than {MAX_REPLY_BYTES >> 20} MB")
                 if time.monotonic() > deadline:
                     raise TimeoutError("timed out")
+        if response.length:  # what Content-Length promised and never came
+            raise ConnectionError("the reply broke off")
         return response.status, response.headers, bytes(body)
 
-    def _without_key(self, text: str) -> str:
-        """Servers quote a key that they reject. Short dummy keys, as local servers take, stay."""
-        if not self.key or len(self.key) < 8:
-            return text
-        escaped = json.dumps(self.key)[1:-1]
-        for form in (self.key, escaped, escaped.replace("/", "\\/")):
-            text = text.replace(form, "[key]")
-        return text
-
     def _excerpt(self, body: bytes) -> str:
-        return repr(" ".join(self._without_key(body.decode(errors="replace")).split())[:300])
+        """The start of what a server said, without the key, which servers quote on rejecting it."""
+        text = body.decode(errors="replace")
+        if self.key:
+            escaped = json.dumps(self.key)[1:-1]
+            for form in {self.key, escaped, escaped.replace("/", "\\/")}:
+                text = text.replace(form, "[key]")
+        return repr(" ".join(text.split())[:300])
 
     def _error(self, problem: str) -> EndpointError:
         return EndpointError(f"the endpoint at {urlsplit(self.url).netloc} {problem}")

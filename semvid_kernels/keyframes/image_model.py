@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from torch.nn.functional import interpolate
 from transformers import AutoImageProcessor, AutoModel
 
@@ -15,8 +16,8 @@ class ModelLoadError(OSError):
     """`advice` says how to name another model."""
 
     def __init__(self, name: str, cause: object, advice: str) -> None:
-        reason = str(cause).strip().partition("\n")[0]
-        super().__init__(f"could not load {name!r}: {reason[:200].rstrip('. ')}. {advice}")
+        reason = str(cause).strip().partition("\n")[0].partition(". ")[0]
+        super().__init__(f"could not load {name!r}: {reason.rstrip('.')}. {advice}")
 
 
 class ImageModel:
@@ -32,11 +33,11 @@ class ImageModel:
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self.dtype = dtype or _fastest_dtype(self.device)
         try:
-            self.processor = AutoImageProcessor.from_pretrained(name)
+            self.processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
             model, loading = AutoModel.from_pretrained(
-                name, dtype=self.dtype, output_loading_info=True
+                name, dtype=self.dtype, output_loading_info=True, trust_remote_code=False
             )
-        except (OSError, ValueError, ImportError) as error:
+        except (OSError, ValueError, ImportError, SafetensorError) as error:
             raise ModelLoadError(name, error, advice) from error
 
         # A classifier's checkpoint has no pooler, which transformers would fill with noise.
@@ -63,7 +64,7 @@ class ImageModel:
 
     def _pixels(self, frames: np.ndarray) -> torch.Tensor:
         # Shrunk as channels-last uint8 on the CPU, where torch has a vectorised kernel for it.
-        images = torch.from_numpy(np.require(frames, requirements="CW")).permute(0, 3, 1, 2)
+        images = torch.from_numpy(np.require(frames, requirements=["C", "W"])).permute(0, 3, 1, 2)
         images = interpolate(images, self.size, mode="bicubic", antialias=True).to(self.device)
         pixels = self.processor(
             images=images, do_resize=False, do_center_crop=False, return_tensors="pt"

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 DEFAULT_TOP_FRAMES = 32
 
 
-@dataclass(frozen=True)
+@dataclass
 class FramePlan:
     """Models load on first use and are kept.
 

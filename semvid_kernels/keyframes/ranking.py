@@ -31,7 +31,7 @@ class FrameRanker:
         if not hasattr(self._images.model, "get_text_features"):
             raise ModelLoadError(name, "it has no text encoder", _ADVICE)
         try:
-            self._tokenizer = AutoTokenizer.from_pretrained(name)
+            self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         except (OSError, ValueError, ImportError) as error:
             raise ModelLoadError(name, error, _ADVICE) from error
         self._last_video: tuple[object, np.ndarray, np.ndarray] | None = None

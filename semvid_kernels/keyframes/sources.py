@@ -1,5 +1,6 @@
 """Where frames come from: even sampling, a ranking against the query, or a selector's file."""
 
+import math
 import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,15 @@ class Frames:
     def take(self, indices: np.ndarray) -> "Frames":
         scores = None if self.scores is None else self.scores[indices]
         return Frames(self.frames[indices], self.times[indices], self.duration, scores)
+
+    def kept(self, keyframes: Keyframes, merged_frames: int = 1) -> "Frames":
+        """The keyframes, for a model that blends each `merged_frames` frames into one (Qwen: 2).
+
+        Each is repeated to fill such a group, so that it keeps its own picture and time, unless
+        that would cost more than not pruning at all.
+        """
+        fits = len(keyframes) <= math.ceil(len(self) / merged_frames)
+        return self.take(np.repeat(keyframes.indices, merged_frames if fits else 1))
 
     def prune(self, *, representative: str = "medoid", **settings: Any) -> Keyframes:
         """`prune_frames` on these frames. A cluster keeps its "medoid" or its best "score"."""
@@ -76,10 +86,7 @@ def selector_frames(
     max_side: int | None = None,
 ) -> Frames:
     """The frames in a selector's row: all of them, or the best `count`."""
-    if not row.has_frames:
-        cause = f": the selector failed with {row.error[:100]!r}" if row.error else ""
-        raise ValueError(f"row {row.number} of the selector's file lists no frames{cause}")
-    listed = np.array(row.frame_indices or row.times)
+    kind, listed = _listed(row)
     scores = None if row.scores is None else np.array(row.scores)
     count = len(listed) if count is None else min(_check_count(count), len(listed))
 
@@ -89,8 +96,22 @@ def selector_frames(
         chosen = _best(scores, count)
     else:
         chosen = (2 * np.arange(count) + 1) * len(listed) // (2 * count)
-    where = {"indices" if row.frame_indices else "times": listed[chosen]}
+    where = {kind: listed[chosen]}
     return _read(path, None if scores is None else scores[chosen], max_side=max_side, **where)
+
+
+def check_row(path: str | os.PathLike[str], row: SelectorRow) -> None:
+    """Refuse a row whose frames the video does not have, at the cost of reading its last one."""
+    kind, listed = _listed(row)
+    _read(path, None, max_side=16, **{kind: listed.max(keepdims=True)})
+
+
+def _listed(row: SelectorRow) -> tuple[str, np.ndarray]:
+    """The keyword of `read_video` that takes the row's frames, and its value."""
+    if not row.has_frames:
+        cause = f": the selector failed with {row.error[:100]!r}" if row.error else ""
+        raise ValueError(f"row {row.number} of the selector's file lists no frames{cause}")
+    return "indices" if row.frame_indices else "times", np.array(row.frame_indices or row.times)
 
 
 def _check_count(count: int) -> int:

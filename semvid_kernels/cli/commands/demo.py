@@ -1,0 +1,55 @@
+"""Answer one question pruned and unpruned, side by side.
+
+Draws its own clip unless given a video, and writes an overlay and a report.
+"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from .. import paths, values
+from . import ask
+
+MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
+GENERAL_QUESTION = "What happens in this video?"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("video", nargs="?", default="", metavar="VIDEO", help="default: a drawn clip")
+    add("question", nargs="?", default="", metavar="QUESTION")
+    add("--model", type=values.text, default=MODEL, help="hub id or folder (default: %(default)s)")
+    add("--frames", type=values.count, default=12, metavar="N", help="default: %(default)s")
+    add("--keep", type=values.share, metavar="SHARE", help="of the tokens (default: 0.125)")
+    add(
+        "--output",
+        type=Path,
+        default=Path("demo-output"),
+        metavar="DIR",
+        help="for the clip, overlay.png and report.html (default: %(default)s)",
+    )
+
+
+def run(args: Namespace) -> int:
+    from ...video import probe_video
+    from ...video.demo_clip import DEMO_QUESTION, write_demo_clip
+
+    # make passes a variable that is not set as an empty string.
+    question = args.question.strip() or (GENERAL_QUESTION if args.video else DEMO_QUESTION)
+    paths.check_folder("--output", args.output)
+    if args.video:
+        probe_video(args.video)  # a bad video leaves no folder behind
+    args.output.mkdir(parents=True, exist_ok=True)
+    video = args.video or write_demo_clip(args.output / "demo-clip.mp4")
+
+    parser = ArgumentParser(prog="semvid demo", usage="semvid demo [VIDEO] [QUESTION]")
+    ask.add_arguments(parser)
+    parser.set_defaults(
+        model=args.model,
+        frames=args.frames,
+        keep=args.keep,
+        max_new_tokens=64,
+        compare=True,
+        overlay=args.output / "overlay.png",
+        report=args.output / "report.html",
+    )
+    return ask.run(parser.parse_args(["--", str(video), question]))

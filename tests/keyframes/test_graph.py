@@ -1,0 +1,113 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from semvid_kernels.keyframes import SemanticGraph, request_graph
+
+GRAPH = SemanticGraph(("cook", "red pan"), ("stove",), (("cook", "holds", "red pan"),))
+TEXT = "Key objects: cook, red pan\nCue objects: stove\nRelations: (cook, holds, red pan)"
+FIELDS = {"key_objects": ["cook", "red pan"], "cue_objects": ["stove"]}
+
+
+def test_text_form_goes_before_the_prompt():
+    assert GRAPH.before("Who cooks?") == f"{TEXT}\n\nWho cooks?"
+    assert str(SemanticGraph(["cook"])) == "Key objects: cook"
+    assert SemanticGraph().before("Who cooks?") == "Who cooks?"
+
+
+def test_names_become_single_lines_without_repeats():
+    assert SemanticGraph([" red\npan ", "red pan", ""]).key_objects == ("red pan",)
+
+
+def test_a_selectors_relations_are_reordered_and_may_be_of_any_type():
+    objects = {"target_objects": ["cook"], "relations": [["cook", "lid", "lifting"]]}
+    assert str(SemanticGraph.from_selector(objects)).endswith("(cook, lifting, lid)")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        TEXT,
+        TEXT.replace("\n", "\r\n"),
+        TEXT.replace("\n", ". "),
+        f"Sure, here it is:\n\n```\n{TEXT}\n```\nI hope that helps.",
+        f"<think>Key objects: dog</think>{TEXT}",
+        f"{TEXT}\nKey objects: dog",
+        f"{TEXT}; (stove, under",
+        "**Key Objects:**\n- cook\n- red pan\n\nAlso useful:\n**Cue Objects**:\n1. stove\n"
+        '### Relationships:\n* ("cook", "holds", "red pan")',
+        "```json\n" + json.dumps({**FIELDS, "relations": [["cook", "holds", "red pan"]]}) + "\n```",
+        json.dumps({**FIELDS, "Relations": [GRAPH.relations[0]._asdict()]}),
+    ],
+)
+def test_replies_as_models_write_them(reply):
+    assert SemanticGraph.parse(reply) == GRAPH
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "I cannot watch videos.",
+        "Key objects: none\nCue objects: N/A\nRelations:",
+        "<think>Key objects: dog",
+        '{"key_objects": [1, 2]}',
+        '{"a":' * 100_000 + "}",
+        "Relations: " + "(" * 100_000,
+    ],
+    ids=lambda reply: reply[:20],
+)
+def test_a_reply_without_a_graph_gives_none_and_says_so(reply):
+    with pytest.warns(UserWarning, match="no semantic graph"):
+        assert request_graph(lambda prompt, max_new_tokens: reply, "Who cooks?") is None
+
+
+def test_an_echo_of_the_request_is_no_graph():
+    with pytest.warns(UserWarning, match="no semantic graph"):
+        assert request_graph(lambda prompt, max_new_tokens: prompt, "Who cooks?") is None
+
+
+def test_one_call_carries_the_question_and_its_options():
+    prompts = []
+
+    def complete(prompt, max_new_tokens):
+        prompts.append(prompt)
+        return TEXT
+
+    assert request_graph(complete, "Who {cooks}?", ["a man", "a robot"]) == GRAPH
+    (prompt,) = prompts
+    assert "Who {cooks}?\n- a man\n- a robot" in prompt
+
+
+names = st.from_regex(r"[a-mé猫]{1,6}( [a-m0-9]{1,6})?", fullmatch=True)
+
+
+@given(st.lists(names, min_size=1), st.lists(names), st.lists(st.tuples(names, names, names)))
+@settings(max_examples=40)
+def test_the_text_form_reads_back(key, cue, relations):
+    graph = SemanticGraph(key, cue, relations)
+    assert SemanticGraph.parse(str(graph)) == graph
+
+
+pieces = st.sampled_from(
+    ["Key objects:", "cue_objects:", "Relations:", *'(),;{}[]"\n*-', "</think>"]
+)
+json_values = st.recursive(
+    st.none() | st.integers() | st.text(max_size=4),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from([*FIELDS, "relations", "subject", "object"]), inner)
+    ),
+    max_leaves=8,
+)
+
+
+@given(
+    st.lists(pieces | st.text(max_size=5), max_size=30).map("".join) | json_values.map(json.dumps)
+)
+@settings(max_examples=300)
+def test_any_reply_gives_a_graph_of_at_most_three_lines_or_none(reply):
+    graph = SemanticGraph.parse(reply)
+    assert graph is None or 1 <= len(str(graph).splitlines()) <= 3

@@ -4,6 +4,7 @@ from collections import defaultdict
 from os import PathLike
 
 from matplotlib import colormaps, ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -42,7 +43,7 @@ def draw_chart(summary: Summary, path: str | PathLike[str]) -> bool:
     return True
 
 
-def _draw_line(axes: Axes, points: list[Summary], name: str, number: int) -> object:
+def _draw_line(axes: Axes, points: list[Summary], name: str, number: int) -> Artist:
     colour = colormaps["tab10"]((number - 1) % 10) if number else "black"
     drawn = axes.errorbar(
         [point["tokens"] for point in points],

@@ -1,11 +1,13 @@
 """Evidence Retention and Connectivity Strength (Eqs. 11 to 15 of the SemVID paper)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..models import EncodedVideo, Trace
 from .attention import Layer, layers_last_first
 
 BLOCK_BYTES = 2**26  # of attention scores at a time
@@ -42,46 +44,42 @@ class Evidence:
 
 
 def trace_evidence(
-    forward: Callable[[], object],
-    video_positions: Tensor,
-    query_positions: Tensor,
-    indices: Tensor,
-    tokens_per_frame: int,
-    convention: str = "paper",
+    video: EncodedVideo, query: str, *, convention: str = "paper", **pruning: Any
 ) -> Evidence:
-    """Follow attention back from the query, a block of rows at a time.
+    """Follow attention back from the query's tokens, a block of rows at a time.
 
-    Args:
-        forward: runs the language model on one prompt, without a cache. It may be called again.
-        video_positions: [K], ascending, where the video tokens stand in that prompt.
-        query_positions: [N], ascending, where the query's tokens stand, after the video.
-        indices: [K], which video token each is, as t * tokens_per_frame + p.
-        convention: "paper" for the equations, "released" for the authors' code.
+    The prompt is the video and the bare query. `convention` is "paper" for the equations or
+    "released" for the authors' code. `pruning` is as for `EncodedVideo.ask`; `keep=1` keeps all.
     """
-    if convention not in CONVENTIONS:
-        raise ValueError(f"unknown convention {convention!r}: choose {' or '.join(CONVENTIONS)}")
-    if not len(query_positions) or not 0 < len(video_positions) == len(indices):
-        raise ValueError("give a query position, and one index for each of the video positions")
-    if query_positions[0] < video_positions[-1]:
-        raise ValueError("the query must come after the video")
-    rules = CONVENTIONS[convention]
-    landing, linked = None, []
-    for layer in layers_last_first(forward):
-        video, query = (p.to(layer.keys.device) for p in (video_positions, query_positions))
-        if landing is None:
-            blocks = _attention_blocks(layer, query, video, rules.causal)
+    rules = find_convention(convention)
+    passes: list[Trace] = []
+    layers = layers_last_first(lambda: passes.append(video.forward(query, **pruning)))
+    landing = torch.empty(0)
+    linked: list[float] = []
+    for layer in layers:
+        trace, device = passes[0], layer.keys.device
+        positions = trace.video_positions.to(device)
+        if not linked:  # the last layer, where the query reads
+            sources = trace.question_positions.to(device)
+            blocks = _attention_blocks(layer, sources, positions, rules.causal)
             landing = torch.stack([weights.sum(0) for _, weights in blocks]).sum(0).double()
             landing /= landing.sum()
-        frames = indices.to(video.device) // tokens_per_frame
-        routed, mass = _route(layer, video, frames, landing.to(video.device), rules)
+        frames = trace.selection.indices.to(device) // video.features.shape[1]
+        landing = landing.to(device)
+        routed, mass = _route(layer, positions, frames, landing, rules)
         if layer.number >= rules.lowest_layer:
-            landing = rules.held_back * landing.to(video.device) + (1 - rules.held_back) * routed
+            landing = rules.held_back * landing + (1 - rules.held_back) * routed
         linked.append(mass)
-    assert landing is not None
     if not landing.isfinite().all():
         raise RuntimeError("the model's attention is not finite; try another dtype")
-    landing = landing.cpu() / landing.sum().cpu()
-    return Evidence(indices.cpu(), landing, sum(linked) / len(linked), convention)
+    indices = passes[0].selection.indices.cpu()
+    return Evidence(indices, landing.cpu(), sum(linked) / len(linked), convention)
+
+
+def find_convention(name: str) -> Convention:
+    if name not in CONVENTIONS:
+        raise ValueError(f"convention must be {' or '.join(CONVENTIONS)}, got {name!r}")
+    return CONVENTIONS[name]
 
 
 def evidence_retention(unpruned: Evidence, pruned: Evidence) -> float:

@@ -1,6 +1,6 @@
 """Turn rows into one entry for each variant: its counts, scores and costs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
@@ -31,15 +31,24 @@ def summarize(
     for row in rows:
         by_variant[row["variant"]["name"]][row["id"]] = row
     entries = [_entry(by_id, examples, answered_only) for by_id in by_variant.values()]
-    return {"format": FORMAT, **(entries[0] if len(entries) == 1 else {}), "variants": entries}
+    failures = Counter(row["error"] for row in rows if row["error"])
+    alone = entries[0] if len(entries) == 1 else {}
+    return {
+        "format": FORMAT,
+        **alone,
+        "variants": entries,
+        "failures": dict(failures.most_common()),
+    }
 
 
 def _entry(by_id: dict[str, Row], examples: Sequence[Example], answered_only: bool) -> Summary:
     found = [(example, by_id.get(example.id, {})) for example in examples]
     answered = [(example, row) for example, row in found if row and not row["error"]]
     scored = answered if answered_only else [(e, {} if r.get("error") else r) for e, r in found]
-    estimates = dict((*_grounding(scored), *_choice(scored), *_diagnostics(answered)))
     done = [row for _, row in answered]
+    if done and not any("span" in row or "choice" in row for row in done):
+        scored = []  # a run that measured fidelity alone is neither right nor wrong
+    estimates = dict((*_grounding(scored), *_choice(scored), *_diagnostics(answered)))
     stages = dict.fromkeys(stage for row in done for stage in row.get("seconds", ()))
     return {
         "variant": next(iter(by_id.values()))["variant"],
@@ -66,7 +75,7 @@ def _entry(by_id: dict[str, Row], examples: Sequence[Example], answered_only: bo
 
 
 def _grounding(scored: Sequence[_Pair]) -> Iterator[tuple[str, Estimate]]:
-    if pairs := [(example, row) for example, row in scored if example.windows and _replied(row)]:
+    if pairs := [(example, row) for example, row in scored if example.windows]:
         videos = [example.video for example, _ in pairs]
         ious = [temporal_iou(row.get("span"), example.windows) for example, row in pairs]
         for threshold in THRESHOLDS:
@@ -75,18 +84,13 @@ def _grounding(scored: Sequence[_Pair]) -> Iterator[tuple[str, Estimate]]:
 
 
 def _choice(scored: Sequence[_Pair]) -> Iterator[tuple[str, Estimate]]:
-    pairs = [(e, row) for e, row in scored if e.answer is not None and _replied(row)]
+    pairs = [(e, row) for e, row in scored if e.answer is not None]
     lengths = dict.fromkeys((*LENGTH_ORDER, *(e.length for e, _ in pairs if e.length)))
     groups = {f"accuracy ({n})": [(e, row) for e, row in pairs if e.length == n] for n in lengths}
     for name, group in {"accuracy": pairs, **groups}.items():
         if group:
             hits = [row.get("choice") == example.answer for example, row in group]
             yield name, estimate_percent(hits, [example.video for example, _ in group])
-
-
-def _replied(row: Row) -> bool:
-    """False for a row of a run that measured fidelity alone: it is neither right nor wrong."""
-    return not row or "span" in row or "choice" in row
 
 
 def _diagnostics(answered: Sequence[_Pair]) -> Iterator[tuple[str, Estimate]]:

@@ -1,0 +1,111 @@
+"""What a run holds the same for all its variants."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass, field
+from typing import Any
+
+import av
+import torch
+import transformers
+
+from .. import __version__
+from ..keyframes import FramePlan, SelectorFile
+from ..models import VideoModel
+from ..selection import check_backend
+from ..selection.checks import check_integer
+from .datasets import Example
+from .evidence import find_convention
+from .store import Row
+from .variants import Variant
+
+FPS = 2.0
+MAX_FRAMES = 768  # as in Qwen's own video loader
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """The defaults are the SemVID paper's."""
+
+    frames: FramePlan = field(default_factory=lambda: FramePlan(MAX_FRAMES, FPS))
+    """Which frames are read, and how a variant that prunes frames does so."""
+    selector: SelectorFile | None = None
+    """Frames and semantic graphs for each question, from VSLS, T* or AKS."""
+    short_side: int | None = None
+    """Frames shrink until their shorter side is at most this."""
+    max_video_tokens: int = 16384
+    max_new_tokens: int = 64
+    backend: str = "auto"
+    deepstack: bool = True
+    """False leaves out Qwen3-VL's DeepStack features, as SemVID's authors did."""
+    replies: bool = True
+    """False generates nothing from pruned prompts, which is enough for fidelity."""
+    fidelity: bool = False
+    evidence: str | None = None
+    """The convention to measure ER and CS by, if any."""
+
+    def __post_init__(self) -> None:
+        check_backend(self.backend)
+        check_integer("max_new_tokens", self.max_new_tokens, 1)
+        if self.short_side is not None:
+            check_integer("short_side", self.short_side, 1)
+        if self.evidence is not None:
+            find_convention(self.evidence)
+        if not (self.replies or self.fidelity):
+            raise ValueError("with neither replies nor fidelity there is nothing to measure")
+
+    def describe(self, model: VideoModel, examples: Sequence[Example]) -> dict[str, Any]:
+        """Everything that a row's result depends on, apart from its variant, as stored."""
+        plan = {f"frames.{k}": v for k, v in asdict(self.frames).items() if k != "device"}
+        settings = {
+            "model": model.name,
+            "dtype": str(model.model.dtype).removeprefix("torch."),
+            "annotations": _digest([astuple(example) for example in examples]),
+            **plan,
+            **{name: value for name, value in vars(self).items() if name != "frames"},
+            "selector": self.selector and _digest([astuple(row) for row in self.selector]),
+        }
+        return json.loads(json.dumps(settings))
+
+
+def describe_versions(model: VideoModel) -> dict[str, str | None]:
+    device = model.model.device
+    return {
+        "semvid_kernels": __version__,
+        "torch": str(torch.__version__),
+        "transformers": transformers.__version__,
+        "av": av.__version__,
+        "python": platform.python_version(),
+        "model_revision": getattr(model.model.config, "_commit_hash", None),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+    }
+
+
+def check_resumable(
+    rows: Sequence[Row], settings: dict[str, Any], variants: Sequence[Variant]
+) -> None:
+    """Refuse to mix results of different settings. A sweep may grow, but not change or shrink."""
+    described = {variant.name: variant.describe() for variant in variants}
+    for row in rows:
+        saved, name = row["settings"], row["variant"]["name"]
+        if saved != settings:
+            changes = (
+                f"{key} was {saved.get(key)!r} and is now {settings.get(key)!r}"
+                for key in saved | settings
+                if saved.get(key) != settings.get(key)
+            )
+            cause = "; ".join(changes)
+        elif row["variant"] != described.get(name):
+            cause = f"it has rows of {name!r}, which this run leaves out or defines otherwise"
+        else:
+            continue
+        raise ValueError(
+            f"the output folder holds a run with other settings: {cause}. "
+            "Repeat its settings to resume it, or choose another folder"
+        )
+
+
+def _digest(value: object) -> str:
+    return "sha256:" + hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

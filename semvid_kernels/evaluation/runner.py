@@ -1,0 +1,140 @@
+"""`evaluate`: run a sweep over a data set, in one process or many, resuming where it stopped."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ..backends import choose_backend
+from ..models import VideoModel
+from . import store
+from .chart import draw_chart
+from .datasets import Example
+from .loading import FrameLoader
+from .measuring import ROW_FAILURES, Measurer
+from .processes import Processes
+from .protocol import Protocol, check_resumable, describe_versions
+from .store import Row
+from .summary import Summary, summarize
+from .variants import Variant
+from .video_folder import VideoFolder
+
+SUMMARY = "summary.json"
+CHART = "chart.png"
+
+_Pending = dict[Example, list[Variant]]
+
+
+def evaluate(
+    model: VideoModel,
+    examples: Sequence[Example],
+    videos: str | PathLike[str],
+    out: str | PathLike[str],
+    variants: Sequence[Variant],
+    protocol: Protocol | None = None,
+    *,
+    limit: int | None = None,
+    progress: bool = False,
+) -> Summary:
+    """Measure every variant on every example, or on the first `limit`, and return the summary.
+
+    Rows are saved in the folder `out` as they finish. Rows that are there already are kept, and
+    those that failed are tried again. Under torchrun, each process takes a share of the videos.
+    """
+    protocol, out, chosen = protocol or Protocol(), Path(out), examples[:limit]
+    if not chosen or not variants:
+        raise ValueError("there must be at least one example and one variant")
+    loader = FrameLoader(model, examples, VideoFolder(videos), protocol)
+    _load_helpers(model, loader, variants, protocol)
+    settings = protocol.describe(model, examples)
+    common = {"settings": settings, "versions": describe_versions(model)}
+
+    processes = Processes.from_environment()
+    with store.open_journal(out, processes.rank) as journal, processes.connected():
+        # Machines need not share a disk, so one process on each brings what is saved there.
+        records = store.saved_records(out) if processes.local_rank == 0 else []
+        saved = [row for rows in processes.exchange([r.fields for r in records]) for row in rows]
+        check_resumable(saved, settings, variants)
+        work = (settings, [variant.describe() for variant in variants], len(chosen))
+        if any(other != work for other in processes.exchange(work)):
+            raise ValueError("the processes were started with different settings")
+
+        pending = _share(_pending(chosen, variants, saved), processes)
+        total, finished = sum(map(len, pending.values())), []
+        with _deepstack(model, protocol.deepstack):
+            measured = _measure(model, loader, protocol, pending)
+            for row in tqdm(measured, total=total, unit="row", disable=not progress or None):
+                finished.append(row | common)
+                journal.append(finished[-1])
+
+        everyone = (row for rows in processes.exchange(finished) for row in rows)
+        merged = store.merge_rows((*saved, *everyone))
+        rows = [
+            merged[key] for e in examples for v in variants if (key := (e.id, v.name)) in merged
+        ]
+        ids = {example.id for example in chosen}
+        summary = summarize([row for row in rows if row["id"] in ids], chosen) | common
+        if processes.rank == 0:
+            store.write_results(out, rows)
+            (out / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+            draw_chart(summary, out / CHART)
+        processes.exchange(None)  # journals go only once their rows are in the results
+        store.remove_journals(out)
+    return summary
+
+
+def _load_helpers(
+    model: VideoModel, loader: FrameLoader, variants: Sequence[Variant], protocol: Protocol
+) -> None:
+    """What would fail every row fails here, once."""
+    choose_backend(protocol.backend, model.model.device)
+    _ = loader.plan.ranker
+    if any(variant.frames != "all" for variant in variants):
+        _ = loader.plan.encoder
+
+
+def _pending(
+    examples: Sequence[Example], variants: Sequence[Variant], saved: list[Row]
+) -> _Pending:
+    done = {store.row_key(row) for row in saved if not row["error"]}
+    names = {variant.name: variant for variant in variants}
+    left = {e: [v for name, v in names.items() if (e.id, name) not in done] for e in examples}
+    return {example: variants for example, variants in left.items() if variants}
+
+
+def _share(pending: _Pending, processes: Processes) -> _Pending:
+    """This process's part: whole videos, dealt out in turn."""
+    videos = list(dict.fromkeys(example.video for example in pending))
+    mine = set(videos[processes.rank :: processes.count])
+    return {example: variants for example, variants in pending.items() if example.video in mine}
+
+
+def _measure(
+    model: VideoModel, loader: FrameLoader, protocol: Protocol, pending: _Pending
+) -> Iterator[Row]:
+    for group, decoded in loader.load(list(pending)):
+        measurer = Measurer(model, protocol, loader, decoded)
+        for example in group:
+            for variant in pending[example]:
+                try:
+                    result = measurer.measure(example, variant) | {"error": None}
+                except ROW_FAILURES as error:
+                    result = {"error": " ".join(str(error).split()) or type(error).__name__}
+                about = {name: getattr(example, name) for name in ("id", "video", "task", "query")}
+                yield {"format": store.FORMAT, **about, "variant": variant.describe(), **result}
+
+
+@contextmanager
+def _deepstack(model: VideoModel, enabled: bool) -> Iterator[None]:
+    def withhold(_: object, args: Any, kwargs: dict[str, Any]) -> Any:
+        return args, {name: v for name, v in kwargs.items() if name != "deepstack_visual_embeds"}
+
+    if enabled:
+        yield
+        return
+    with model.model.get_decoder().register_forward_pre_hook(withhold, with_kwargs=True):
+        yield

@@ -29,7 +29,8 @@ class Chat:
         adapter: Adapter, queries: Queries, clip: Clip, times: Sequence[float], duration: float
     ) -> "Chat":
         # At one frame a second a frame's index is its time, however unevenly frames are spaced.
-        metadata = VideoMetadata(len(times), fps=1.0, duration=duration, frames_indices=list(times))
+        indices: list = list(times)
+        metadata = VideoMetadata(len(times), fps=1.0, duration=duration, frames_indices=indices)
         processor = adapter.processor
         video = processor.replace_video_token(
             adapter.describe(clip) | {"video_metadata": [metadata]}, 0
@@ -58,5 +59,8 @@ class Chat:
 def _render(adapter: Adapter, media: list[dict[str, str]]) -> str:
     messages = [{"role": "user", "content": [*media, {"type": "text", "text": _QUESTION}]}]
     return adapter.processor.apply_chat_template(
-        messages, add_generation_prompt=True, tokenize=False
+        messages,
+        add_generation_prompt=True,
+        tokenize=False,
+        processor_kwargs={"padding": False},  # without any, SmolVLM's processor warns on 5.17
     )

@@ -22,7 +22,7 @@ from .registry import make_adapter
 from .shorten import Query, ShortCall, Shortener
 
 _MARK = "_semvid_pruner"
-_attaching = threading.Lock()
+_lock = threading.Lock()
 
 
 def attach(
@@ -57,7 +57,7 @@ class Pruner:
         self._caches: weakref.WeakSet[Cache] = weakref.WeakSet()
         self._this_thread = threading.local()
         self._latest: tuple[list[PrunedVideo], Tensor | None] = ([], None)
-        with _attaching:
+        with _lock:
             if _MARK in vars(model):
                 raise RuntimeError("this model is attached already; detach it first")
             added = {
@@ -83,7 +83,7 @@ class Pruner:
 
     def detach(self) -> None:
         """Give back the stock model. Doing so again changes nothing."""
-        with _attaching:
+        with _lock:
             if not self._attached:
                 return
             self._attached = False
@@ -141,12 +141,18 @@ class Pruner:
     def _run(self, stock: Callable, call: ShortCall, inputs: dict[str, Any]) -> Any:
         if call.videos:
             self._latest = self._this_thread.latest = (call.videos, call.columns)
-        with self._feeder.feeding(call.feed):
-            output = stock(**inputs)
-        cache = find_cache(inputs.values())
-        if cache is None and not isinstance(output, Tensor):
-            cache = find_cache(output.values() if isinstance(output, Mapping) else output)
+        try:
+            with self._feeder.feeding(call.feed):
+                output = stock(**inputs)
+        finally:  # the caller's cache outlives an interrupted call
+            if call.feed is None or call.feed.used:
+                self._mark(find_cache(inputs.values()), call)
+        if not isinstance(output, Tensor):
+            self._mark(find_cache(output.values() if isinstance(output, Mapping) else output), call)
+        return output
+
+    def _mark(self, cache: Cache | None, call: ShortCall) -> None:
         if cache is not None:
             remember(cache, call.history)
-            self._caches.add(cache)
-        return output
+            with _lock:
+                self._caches.add(cache)

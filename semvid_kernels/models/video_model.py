@@ -90,7 +90,8 @@ class VideoModel:
             )
             used = np.linspace(0, len(used) - 1, most).round().astype(np.int64)
         count, merged = self._token_frames(len(used)), adapter.merged_frames
-        grid = adapter.frame_grid(*frames.shape[1:3], max_video_tokens // count, count)
+        _, height, width, _ = frames.shape
+        grid = adapter.frame_grid(height, width, max_video_tokens // count, count)
         check_size("video", count, math.prod(grid))
 
         def pixels(start: int, stop: int) -> Pixels:

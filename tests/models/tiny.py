@@ -152,7 +152,8 @@ def _llava(text_overrides):
     size, pinpoints = {"height": 64, "width": 64}, [[64, 64]]
     config = tf.LlavaOnevisionConfig(
         text_config=_text_config(tokenizer, model_type="qwen2", **text_overrides),
-        vision_config=_vision_config(64) | {"model_type": "siglip_vision_model"},
+        vision_config=_vision_config(64)
+        | {"model_type": "siglip_vision_model", "vision_use_head": False},
         image_token_index=tokenizer.convert_tokens_to_ids("<image>"),
         video_token_index=tokenizer.convert_tokens_to_ids("<video>"),
         image_grid_pinpoints=pinpoints,

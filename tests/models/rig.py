@@ -1,0 +1,206 @@
+"""Inputs from a family's real processor, and an oracle that uses only the stock model."""
+
+import copy
+from dataclasses import dataclass, replace
+from inspect import signature
+from typing import Any
+
+import torch
+from transformers import LlamaModel
+
+import semvid_kernels as sk
+
+from .tiny import random_frames
+
+KEEP = 0.3
+NEW = 4  # tokens to generate
+_CACHE = "cache" if "cache" in signature(LlamaModel.forward).parameters else "past_key_values"
+GREEDY = {"max_new_tokens": NEW, "output_logits": True, "return_dict_in_generate": True}
+
+
+@dataclass(frozen=True)
+class Video:
+    seed: int = 0
+    count: int = 6
+    height: int = 96
+    width: int = 128
+
+    @property
+    def frames(self):
+        return random_frames(self.count, self.height, self.width, self.seed)
+
+    @property
+    def metadata(self):
+        return {"total_num_frames": self.count, "fps": 2, "frames_indices": [*range(self.count)]}
+
+
+@dataclass(frozen=True)
+class Still:
+    seed: int = 9
+
+    @property
+    def image(self):
+        return random_frames(1, 64, 64, self.seed)[0]
+
+
+ASK = [Video(), "What moves?"]
+OTHER = [Video(1, 4, 128, 96), "Who opens the red door, and when?"]
+TEXT = ["No video in this row, only a rather long line of text."]
+
+
+def close(actual, expected, tolerance=2e-4):
+    torch.testing.assert_close(actual, expected, atol=tolerance, rtol=tolerance)
+
+
+def step_logits(output):
+    """[B, steps, V] from `generate`."""
+    return torch.stack(output.logits, 1)
+
+
+def cache_of(output):
+    return output[_CACHE]
+
+
+def using(cache):
+    """The keyword that passes `cache`."""
+    return {_CACHE: cache}
+
+
+@dataclass(frozen=True)
+class Rig:
+    family: str
+    model: Any
+    processor: Any
+
+    def copy(self):
+        return replace(self, model=copy.deepcopy(self.model))
+
+    def attach(self, keep=KEEP, **options):
+        return sk.attach(self.model, self.processor, keep, **options)
+
+    @property
+    def language_model(self):
+        inner = self.model.model
+        return inner.text_model if self.family == "smolvlm" else inner.language_model
+
+    def tokens(self, text, rows=1):
+        ids = self.processor.tokenizer.encode(text, add_special_tokens=False)
+        return torch.tensor([ids] * rows, device=self.model.device)
+
+    def render(self, messages):
+        """From (role, parts) pairs."""
+        kinds = {Video: "video", Still: "image", str: "text"}
+        chat = [
+            {"role": role, "content": [{"type": kinds[type(p)], "text": p} for p in parts]}
+            for role, parts in messages
+        ]
+        return self.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+
+    def inputs(self, *rows, side="left", texts=None):
+        """Each row lists the parts of one user message."""
+        texts = texts or [self.render([("user", row)]) for row in rows]
+        if self.family == "smolvlm":
+            batch = self._smolvlm_inputs(rows, texts, side)
+        else:
+            videos = [self._fit(p) for row in rows for p in row if isinstance(p, Video)]
+            images = [p.image for row in rows for p in row if isinstance(p, Still)]
+            media = self._video_arguments(videos) | ({"images": images} if images else {})
+            batch = self.processor(
+                text=texts, padding=True, padding_side=side, return_tensors="pt", **media
+            )
+        return dict(batch.to(self.model.device))
+
+    def _fit(self, video):
+        """LLaVA's processor takes only videos of one length."""
+        return replace(video, count=4) if self.family == "llava_onevision" else video
+
+    def _video_arguments(self, videos):
+        return {
+            "videos": [video.frames for video in videos],
+            "video_metadata": [video.metadata for video in videos],
+            "do_sample_frames": False,
+        } if videos else {}  # fmt: skip
+
+    def _smolvlm_inputs(self, rows, texts, side):
+        """Its processor cannot mix videos with images or empty rows, so take them one by one."""
+        expanded, pixels = [], []
+        for row, text in zip(rows, texts, strict=True):
+            done, images = "", [torch.zeros(0, 3, 64, 64)]
+            for part in row:
+                if isinstance(part, Video):
+                    token, media = "<video>", self._video_arguments([part])
+                    media["videos"] = [media["videos"]]
+                elif isinstance(part, Still):
+                    token, media = "<image>", {"images": [[part.image]]}
+                else:
+                    continue
+                alone = self.processor(text=[token], return_tensors="pt", **media)
+                before, _, text = text.partition(token)
+                done += before + self.processor.decode(alone["input_ids"][0])
+                images.append(alone["pixel_values"][0])
+            expanded.append(done + text)
+            pixels.append(torch.cat(images))
+        batch = self.processor.tokenizer(
+            expanded, padding=True, padding_side=side, return_tensors="pt"
+        )
+        if any(map(len, pixels)):
+            batch["pixel_values"] = torch.nn.utils.rnn.pad_sequence(pixels, batch_first=True)
+        return batch
+
+    def dropped(self, row, ids, videos):
+        """A mask over one row's `ids`, from the selections for its `videos`."""
+        config, kept, videos = self.model.config, [], iter(videos)
+        for part in row:
+            if isinstance(part, Video):
+                kept += (next(videos).selection.roles.flatten() != 0).tolist()
+                kept += [True] * (self.family == "llava_onevision")  # its newline
+            elif isinstance(part, Still) and self.family == "smolvlm":
+                kept += [True] * 16
+        token = config.image_token_id if self.family == "smolvlm" else config.video_token_id
+        dropped = torch.zeros_like(ids, dtype=torch.bool)
+        dropped[ids == token] = ~torch.tensor(kept, dtype=torch.bool, device=ids.device)
+        return dropped
+
+    def extend(self, inputs, more):
+        """`inputs` with the text tokens `more` after each row."""
+        fills = {"input_ids": more, "attention_mask": more * 0 + 1, "mm_token_type_ids": more * 0}
+        return inputs | {k: torch.cat([inputs[k], v], 1) for k, v in fills.items() if k in inputs}
+
+    def language_inputs(self, inputs):
+        """What the stock model hands its language model."""
+        seen = {}
+        hook = self.language_model.register_forward_pre_hook(
+            lambda module, args, kwargs: seen.update(kwargs), with_kwargs=True
+        )
+        self.model(**inputs, use_cache=False)
+        hook.remove()
+        if seen["position_ids"] is None:
+            seen["position_ids"] = (inputs["attention_mask"].cumsum(-1) - 1).clamp(min=0)
+        return seen
+
+    def oracle(self, row, videos, more=None, inputs=None):
+        """[kept tokens, V]: logits of one row and `more` tokens, with the dropped masked out."""
+        assert "generate" not in vars(self.model), "detach first"
+        inputs = inputs or self.inputs(row)
+        if more is not None:
+            inputs = self.extend(inputs, more.view(1, -1))
+        kept = ~self.dropped(row, inputs["input_ids"][0], videos)
+        seen = self.language_inputs(inputs)
+        if self.family.startswith("qwen3_5"):  # masking is not dropping for linear attention
+            hidden = self.language_model(
+                inputs_embeds=seen["inputs_embeds"][:, kept],
+                position_ids=seen["position_ids"][..., kept],
+                use_cache=False,
+            ).last_hidden_state
+            return self.model.lm_head(hidden)[0]
+        masked = {"attention_mask": kept[None].long(), "position_ids": seen["position_ids"]}
+        return self.model(**inputs | masked, use_cache=False).logits[0, kept]
+
+    def check(self, rows, videos, output, steps=NEW, tolerance=2e-4):
+        """Each sequence that `generate` returned has, at each step, the logits of its row alone."""
+        copies = len(output.sequences) // len(rows)
+        for index, logits in enumerate(step_logits(output)):
+            row = index // copies
+            more = output.sequences[index, -steps:-1]
+            expected = self.oracle(rows[row], [v for v in videos if v.row == row], more)
+            close(logits, expected[-steps:].float(), tolerance)

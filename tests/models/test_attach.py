@@ -1,0 +1,206 @@
+"""Attaching and detaching, threads, default queries and users' adapters."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+import transformers as tf
+
+import semvid_kernels as sk
+from semvid_kernels.models import Adapter, Clip, register_adapter, registry, vision
+
+from . import tiny
+from .rig import ASK, GREEDY, OTHER, Rig, Still, Video, close, step_logits
+
+
+def state(model):
+    """Every attribute and hook of every module, and of their classes."""
+    return [
+        (dict(vars(type(module))), {k: id(v) for k, v in vars(module).items()}, hooks)
+        for module in model.modules()
+        for hooks in [
+            (dict(module._forward_pre_hooks), dict(module._forward_pre_hooks_with_kwargs))
+        ]
+    ]
+
+
+def test_detaching_restores_the_model_also_after_an_exception(rig):
+    rig = rig.copy()
+    inputs = rig.inputs(ASK)
+    expected = rig.model.generate(**inputs, **GREEDY)
+    before = state(rig.model)
+    with pytest.raises(ZeroDivisionError), rig.attach() as pruner:
+        held = rig.model.generate
+        held(**inputs, **GREEDY, logits_processor=[lambda ids, scores: 1 / 0])
+    assert state(rig.model) == before
+    pruner.detach()
+    for generate in (rig.model.generate, held):
+        assert torch.equal(step_logits(generate(**inputs, **GREEDY)), step_logits(expected))
+
+
+def test_a_failed_call_leaves_nothing_behind(qwen):
+    with qwen.attach() as pruner:
+        with pytest.raises(ValueError, match="not used by the model"):
+            qwen.model.generate(**qwen.inputs(OTHER), misspelt=1)
+        output = qwen.model.generate(**qwen.inputs(ASK), **GREEDY)
+    qwen.check([ASK], pruner.last, output)
+
+
+def test_attaching_twice_is_an_error(qwen):
+    with qwen.attach() as pruner:
+        with pytest.raises(RuntimeError, match="attached already"):
+            qwen.attach(keep=1)
+        assert qwen.model(**qwen.inputs(ASK)).logits.shape[1] == pruner.columns.shape[1]
+
+
+def test_detaching_in_the_middle_of_a_call_raises(qwen):
+    pruner = qwen.attach()
+    with qwen.model.model.register_forward_pre_hook(lambda *_: pruner.detach()):  # noqa: SIM117
+        with pytest.raises(RuntimeError, match="mid-call"):
+            qwen.model(**qwen.inputs(ASK))
+
+
+def test_two_attached_models_do_not_affect_each_other(qwen):
+    twin, stock, inputs = qwen.copy(), qwen.copy(), qwen.inputs(ASK)
+    expected = stock.model(**inputs).logits
+    with qwen.attach(0.25) as first:
+        with twin.attach(0.5) as second:
+            twin.model(**inputs)
+            assert torch.equal(stock.model(**inputs).logits, expected)
+        output = qwen.model.generate(**inputs, **GREEDY)
+    assert (first.last[0].tokens_kept, second.last[0].tokens_kept) == (9, 18)
+    qwen.check([ASK], first.last, output)
+
+
+def test_threads_never_mix_their_state(rig):
+    rows = [ASK, OTHER, [Video(4), Still(), "A third?"]]
+    inputs = [rig.inputs(row) for row in rows]
+    barrier = threading.Barrier(len(rows), timeout=60)
+
+    def work(index):
+        output = rig.model.generate(**inputs[index], **GREEDY)
+        barrier.wait()
+        return pruner.last, output
+
+    def meet(*_):  # all threads are about to enter the language model at every step
+        barrier.wait()
+
+    with (
+        rig.attach() as pruner,
+        rig.model.model.register_forward_pre_hook(meet),
+        ThreadPoolExecutor(len(rows)) as pool,
+    ):
+        results = list(pool.map(work, range(len(rows))))
+    for row, (videos, output) in zip(rows, results, strict=True):
+        rig.check([row], videos, output)
+    assert any(pruner.last is videos for videos, _ in results)  # as when streaming from a thread
+
+
+def test_the_vision_tower_sees_chunks_of_one_size_however_long_the_video(rig, monkeypatch):
+    for name in ("CPU_CHUNK", "ACCELERATOR_CHUNK"):
+        monkeypatch.setattr(vision, name, 64)
+    inner, sizes = rig.model.model, []
+    tower = next(
+        getattr(inner, n) for n in ("visual", "vision_tower", "vision_model") if hasattr(inner, n)
+    )
+    inputs = rig.inputs(ASK)
+    expected = rig.model(**inputs).logits
+
+    def note(module, args, kwargs):
+        sizes.append((args[0] if args else kwargs["pixel_values"]).numel())
+
+    with tower.register_forward_pre_hook(note, with_kwargs=True):
+        with rig.attach(keep=1):
+            close(rig.model(**inputs).logits, expected)
+        short = len(sizes)
+        sk.VideoModel(rig.model, rig.processor).encode(Video(count=24).frames, range(24))
+    assert 1 < short < len(sizes) - short
+    assert len(set(sizes)) == 1
+
+
+@pytest.mark.parametrize(
+    ("messages", "query"),
+    [
+        ([("system", ["Be brief."]), ("user", [Video(), " What moves?\n"])], "What moves?"),
+        ([("user", ["Compare", Still(), "with", Video(), "now"])], "Compare with now"),
+        ([("user", ASK), ("assistant", ["A cup."]), ("user", ["Whose cup?"])], "Whose cup?"),
+        ([("user", ["Count cars."]), ("assistant", ["Yes."]), ("user", [Video()])], "Count cars."),
+        ([("user", ASK), ("user", ["<tool_response>7</tool_response>"])], "What moves?"),
+        ([("user", [Video(), "At <1.0 seconds>, caf\u00e9?"])], "At <1.0 seconds>, caf\u00e9?"),
+        ([("system", ["Be brief."]), ("user", [Video()])], ""),
+    ],
+)
+def test_the_default_query_is_the_users_own_words(rig, messages, query):
+    parts = [part for _, message in messages for part in message]
+    inputs = rig.inputs(parts, texts=[rig.render(messages)])
+    with rig.attach() as pruner:
+        rig.model(**inputs)
+    assert pruner.last[0].query.replace("\n", " ") == query  # LLaVA ends a video with one
+
+
+def test_without_a_chat_template_all_text_is_the_query(qwen):
+    text = "<|vision_start|><|video_pad|><|vision_end|>A cup falls"
+    with qwen.attach() as pruner:
+        qwen.model(**qwen.inputs([Video()], texts=[text]))
+    assert pruner.last[0].query == "A cup falls"
+
+
+def test_bad_arguments_are_refused_before_anything_is_changed(qwen):
+    model, processor = qwen.model, qwen.processor
+    for call, error, message in [
+        (lambda: qwen.attach(12.5), ValueError, "0.125"),
+        (lambda: qwen.attach(0.5, max_tokens=9), ValueError, "not both"),
+        (lambda: qwen.attach(method="best"), ValueError, "semvid"),
+        (lambda: qwen.attach(backend="tpu"), ValueError, "reference"),
+        (lambda: sk.attach(processor, model), TypeError, "transformers model"),
+        (lambda: sk.attach(model, processor.tokenizer), TypeError, "AutoProcessor"),
+        (lambda: sk.attach(model.model, processor), TypeError, "language-model head"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+        assert "generate" not in vars(model)
+
+
+def test_a_user_can_register_another_family(rigs, monkeypatch):
+    """Video-LLaVA stands for a model that the package does not know."""
+    monkeypatch.setattr(registry, "_ADAPTERS", dict(registry._ADAPTERS))
+    llava = rigs("llava_onevision")
+    known = llava.model.config
+    config = tf.VideoLlavaConfig(
+        text_config=known.text_config.to_dict(),
+        vision_config=known.vision_config.to_dict() | {"patch_size": 16},
+        image_token_index=known.image_token_id,
+        video_token_index=known.video_token_id,
+        vision_feature_layer=-1,
+    )
+    model = tf.VideoLlavaForConditionalGeneration(config).to(llava.model.device).eval()
+    rig = Rig("video_llava", model, llava.processor)
+    with pytest.raises(ValueError, match="'video_llava' is not supported") as refusal:
+        rig.attach()
+    assert all(family in str(refusal.value) for family in tiny.FAMILIES)
+
+    @register_adapter
+    class VideoLlava(Adapter):
+        model_types = ("video_llava",)
+
+        def clips(self, ids, inputs):
+            return [
+                Clip(len(video), (4, 4), lambda a, b, video=video: {"video": video[None, a:b]})
+                for video in inputs["pixel_values_videos"]
+            ]
+
+        def embed_video(self, pixels):
+            output = self.model.model.get_video_features(pixels["video"], return_dict=True)
+            return output.pooler_output.reshape(1, -1, tiny.WIDTH)
+
+        def embed_images(self, ids, inputs):
+            return None
+
+    ids = rig.tokens(rig.render([("user", ASK)]).replace("<video>", "<video>" * 64))
+    pixels = llava.inputs(ASK)["pixel_values_videos"]
+    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "pixel_values_videos": pixels}
+    with rig.attach() as pruner:
+        logits = model(**inputs).logits
+    assert pruner.last[0].tokens_kept == 19
+    close(logits[0], rig.oracle(ASK, pruner.last, inputs=inputs))

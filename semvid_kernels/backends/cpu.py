@@ -2,15 +2,14 @@
 
 import os
 from functools import cache
-from importlib import import_module
 
-import torch  # before the extension, which then shares torch's OpenMP runtime
+import torch
 from torch import Tensor
 
 from .interface import Plan, Scores, empty_picks, empty_scores
-from .native import describe_scores, describe_tokens, describe_top_k
+from .native import describe_scores, describe_tokens, describe_top_k, extension
 
-_native = import_module("semvid_kernels._native")
+_native = extension()
 
 
 def why_unavailable(device: torch.device) -> str | None:

@@ -120,6 +120,9 @@ def scratch_limit(video: Tensor) -> int:
 class Backend(Protocol):
     """Tensors other than the video and the query are contiguous."""
 
+    def details(self, device: torch.device) -> str:
+        """A few words on how it runs there, for reports."""
+
     def scan(self, video: Tensor, query: Tensor, plan: Plan) -> Scores:
         """Score the tokens and frames of `video` [T, P, D] against `query` [N, D]."""
 

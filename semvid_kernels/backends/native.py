@@ -1,11 +1,20 @@
-"""Tensors as the plain tuples that the extension takes, in the order of csrc/interface.h."""
+"""The extension, and tensors as the plain tuples that it takes, in csrc/interface.h's order."""
 
-import torch
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+
+import torch  # before the extension, which then shares torch's OpenMP runtime
 from torch import Tensor
 
 from .interface import Scores
 
 _DTYPES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
+
+
+@cache
+def extension() -> ModuleType:
+    return import_module("semvid_kernels._native")
 
 
 def describe_tokens(tokens: Tensor) -> tuple[int, ...]:

@@ -6,9 +6,14 @@ from .budgets import allocate
 from .picking import pick
 from .ranking import top_k
 from .scoring import scan
+from .vectors import working_dtype
 
-__all__ = ["allocate", "pick", "scan", "top_k", "why_unavailable"]
+__all__ = ["allocate", "details", "pick", "scan", "top_k", "why_unavailable"]
 
 
 def why_unavailable(device: torch.device) -> str | None:
     return "tensors on the meta device hold no values" if device.type == "meta" else None
+
+
+def details(device: torch.device) -> str:
+    return f"pure torch, {str(working_dtype(device)).removeprefix('torch.')} sums"

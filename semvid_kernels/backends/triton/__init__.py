@@ -1,0 +1,45 @@
+"""The GPU back end: seven launches, of which one reads the video, and no wait for the device."""
+
+import torch
+import triton
+from torch import Tensor
+
+from ..interface import Plan, Scores, empty_scores
+from .budgets import allocate
+from .common import INTERPRETED
+from .frame_scores import score_frames
+from .pack_query import pack_query
+from .picking import pick
+from .token_scan import scan_tokens
+from .topk import top_k, why_no_cuda_top_k
+
+__all__ = ["allocate", "details", "pick", "scan", "top_k", "why_unavailable"]
+
+
+def why_unavailable(device: torch.device) -> str | None:
+    if device.type == "cpu" and INTERPRETED:
+        return None
+    if device.type != "cuda":
+        return f"it takes CUDA tensors, or CPU ones under TRITON_INTERPRET=1; these are on {device}"
+    major, minor = torch.cuda.get_device_capability(device)
+    if major < 8:
+        return f"Triton needs compute capability 8.0 or later, and {device} has {major}.{minor}"
+    try:
+        triton.runtime.driver.active.get_current_target()
+    except Exception as error:  # most often no C compiler, which Triton needs for its launchers
+        return f"Triton does not start ({error})"
+    return None
+
+
+def details(device: torch.device) -> str:
+    reason = why_no_cuda_top_k(device)
+    chosen = f"Triton top-k ({reason})" if reason else "CUDA top-k"
+    return f"interpreted, {chosen}" if INTERPRETED else chosen
+
+
+def scan(video: Tensor, query: Tensor, plan: Plan) -> Scores:
+    scores = empty_scores(video, len(query), plan)
+    packed, scales = pack_query(query, video.dtype, plan, scores.query_state)
+    steps, sums = scan_tokens(video, packed, scales, scores)
+    score_frames(video, steps, sums, scores, plan)
+    return scores

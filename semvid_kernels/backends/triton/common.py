@@ -1,0 +1,125 @@
+"""Constants and small device functions that several kernels use, and the one way to launch."""
+
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from .. import interface
+
+INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+
+# Kernels may read only those globals that are constexpr.
+NORM = tl.constexpr(interface.NORM)
+RELEVANCE = tl.constexpr(interface.RELEVANCE)
+BEST = tl.constexpr(interface.BEST)
+PROTOTYPE = tl.constexpr(interface.PROTOTYPE)
+MOVEMENT = tl.constexpr(interface.MOVEMENT)
+DROPPED = tl.constexpr(interface.DROPPED)
+MIN_NORM = tl.constexpr(interface.MIN_NORM)
+MAX_NORM = tl.constexpr(interface.MAX_NORM)
+MAX_SLOTS = tl.constexpr(interface.MAX_POOL_ABOVE)
+MINUS_INFINITY = tl.constexpr(float("-inf"))
+
+TILE = tl.constexpr(64)  # tokens in one program of the scan
+
+
+def launch(kernel: Any, programs: int, first: Tensor, *arguments: Any, **options: Any) -> None:
+    """Queue `kernel` on the current stream of its first argument's device."""
+    with torch.cuda.device(first.get_device()):  # -1 on the CPU, which changes nothing
+        kernel[(programs,)](first, *arguments, **options)
+
+
+def ceil_div(count: int, step: int) -> int:
+    return -(-count // step)  # triton.cdiv costs microseconds on the host
+
+
+def row_block(width: int) -> int:
+    """Elements of one vector that a program takes at a time."""
+    return min(1 << (width - 1).bit_length(), 4096)
+
+
+def frame_block(patches: int) -> tuple[int, int]:
+    """A block that holds a whole frame's scores, and its warps. Few sizes, so few compilations."""
+    if patches <= 256:
+        return (128, 1) if patches <= 128 else (256, 2)
+    return (1024, 8) if patches <= 1024 else (4096, 16)
+
+
+@triton.jit
+def norm_from_square(square: tl.tensor) -> tl.tensor:
+    """-1 for a vector that is not finite."""
+    norm = tl.sqrt_rn(square)
+    return tl.where(norm < MAX_NORM, norm, -1.0)
+
+
+@triton.jit
+def floored(norm: tl.tensor) -> tl.tensor:
+    return tl.maximum(norm, MIN_NORM)
+
+
+@triton.jit
+def load_tile(
+    rows: tl.tensor, wanted: tl.tensor, columns: tl.tensor, stride: tl.tensor, WIDTH: tl.constexpr
+) -> tl.tensor:
+    """[rows, columns] of the vectors that start at the pointers `rows`; zero where not wanted."""
+    mask = wanted[:, None]
+    if tl.constexpr(WIDTH) % columns.shape[0] != 0:
+        mask &= (columns < WIDTH)[None, :]
+    return tl.load(rows[:, None] + columns.to(tl.int64)[None, :] * stride, mask, other=0.0)
+
+
+@triton.jit
+def sum_of_rows(
+    first: tl.tensor, count: tl.tensor, columns: tl.tensor, stride: tl.tensor, WIDTH: tl.constexpr
+) -> tl.tensor:
+    """[columns] of the sum of `count` vectors that lie WIDTH apart."""
+    total = tl.zeros(columns.shape, tl.float32)
+    pointers = first + columns.to(tl.int64) * stride
+    for _ in range(count):
+        total += tl.load(pointers, columns < WIDTH, other=0.0).to(tl.float32)
+        pointers += WIDTH
+    return total
+
+
+@triton.jit
+def products_with_sum(
+    rows: tl.tensor,
+    wanted: tl.tensor,
+    stride: tl.tensor,
+    vector: tl.tensor,
+    vector_count: tl.tensor,
+    vector_stride: tl.tensor,
+    WIDTH: tl.constexpr,
+) -> tl.tensor:
+    """Products of tokens with a `sum_of_rows`, read from the video where no Gram is kept."""
+    BLOCK: tl.constexpr = 128
+    products = tl.zeros((rows.shape[0], BLOCK), tl.float32)
+    for start in range(0, WIDTH, BLOCK):
+        columns = start + tl.arange(0, BLOCK)
+        other = sum_of_rows(vector, vector_count, columns, vector_stride, WIDTH)
+        products += load_tile(rows, wanted, columns, stride, WIDTH).to(tl.float32) * other[None, :]
+    return tl.sum(products, 1)
+
+
+@triton.jit
+def largest(scores: tl.tensor, count: tl.tensor, among: tl.tensor) -> tl.tensor:
+    """Mask of the `count` largest `scores` within `among`: lower index on ties, NaN last."""
+    bits = tl.where(scores == 0, 0.0, scores).to(tl.int32, bitcast=True)
+    ordered = tl.where(bits < 0, bits ^ 0x7FFFFFFF, bits).to(tl.int64) + (1 << 31)
+    keys = tl.where(among, tl.where(scores == scores, ordered, 0), -1)
+
+    # The highest cut that `count` keys reach, a bit at a time, until exactly that many do.
+    cut = tl.zeros((), tl.int64)
+    bit = cut + (1 << 31)
+    reached = tl.sum(among.to(tl.int32))
+    while (bit > 0) & (reached > count) & (count > 0):
+        reaching = tl.sum((keys >= cut + bit).to(tl.int32))
+        cut = tl.where(reaching >= count, cut + bit, cut)
+        reached = tl.where(reaching >= count, reaching, reached)
+        bit = bit >> 1
+    above, tied = keys > cut, keys == cut
+    ties_wanted = count - tl.sum(above.to(tl.int32))
+    return (count > 0) & (above | (tied & (tl.cumsum(tied.to(tl.int32)) <= ties_wanted)))

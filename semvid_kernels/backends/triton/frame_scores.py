@@ -1,0 +1,174 @@
+"""The scores that join the scan's programs: movement, prototypes, frame relevance and change."""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ..interface import Plan, Scores
+from .common import (
+    MINUS_INFINITY,
+    MOVEMENT,
+    NORM,
+    PROTOTYPE,
+    RELEVANCE,
+    TILE,
+    ceil_div,
+    floored,
+    launch,
+    products_with_sum,
+    row_block,
+    sum_of_rows,
+)
+
+
+@triton.jit
+def _distance_to_previous(
+    norms: tl.tensor,
+    steps: tl.tensor,
+    field: tl.tensor,
+    frame: tl.tensor,
+    patches: tl.tensor,
+    own: tl.tensor,
+    released: tl.tensor,
+) -> tl.tensor:
+    inside, place = own < patches, frame * patches + own
+    a = tl.load(norms + place, inside, other=0.0)
+    b = tl.load(norms + place - tl.minimum(frame, 1) * patches, inside, other=0.0)
+    finite = (a >= 0) & (b >= 0)
+    a, b = tl.maximum(a, 0.0), tl.maximum(b, 0.0)
+    gap = tl.where(finite, tl.load(steps + place, inside, other=0.0), a * a + b * b)
+    cross = tl.where(finite, tl.load(steps + field + place, inside, other=0.0), 0.0)
+
+    # The angle's part of the unit distance. The first form is exactly 0 on a still frame, but
+    # cancels when the norms differ much; the second does neither.
+    alike = (a <= 2 * b) & (b <= 2 * a)
+    turn = tl.where(alike, gap - (a - b) * (a - b), 2 * (a * b - cross))
+    stretch = tl.div_rn(a, floored(a)) - tl.div_rn(b, floored(b))  # 0 unless a norm is tiny
+    unit_gap = tl.maximum(turn / (floored(a) * floored(b)), 0.0) + stretch * stretch
+    return tl.sqrt_rn(tl.where(released != 0, gap, tl.minimum(unit_gap, 4.0)))
+
+
+@triton.jit
+def _change(
+    sums: tl.tensor, frame: tl.tensor, tiles: tl.tensor, WIDTH: tl.constexpr, BLOCK: tl.constexpr
+) -> tuple:
+    """The distance between the unit means of a frame and the one before, and the two norms."""
+    after = sums + frame * tiles * WIDTH
+    before = after - tl.minimum(frame, 1) * tiles * WIDTH
+    square_after, square_before, gap = 0.0, 0.0, 0.0
+    for start in range(0, WIDTH, BLOCK):
+        columns = start + tl.arange(0, BLOCK)
+        a = sum_of_rows(after, tiles, columns, 1, WIDTH)
+        b = sum_of_rows(before, tiles, columns, 1, WIDTH)
+        square_after += tl.sum(a * a)
+        square_before += tl.sum(b * b)
+    norm_after, norm_before = tl.sqrt_rn(square_after), tl.sqrt_rn(square_before)
+    for start in range(0, WIDTH, BLOCK):
+        columns = start + tl.arange(0, BLOCK)
+        a = tl.div_rn(sum_of_rows(after, tiles, columns, 1, WIDTH), floored(norm_after))
+        b = tl.div_rn(sum_of_rows(before, tiles, columns, 1, WIDTH), floored(norm_before))
+        gap += tl.sum((a - b) * (a - b))
+    return tl.sqrt_rn(gap), norm_after, norm_before
+
+
+@triton.jit
+def _relevance(
+    cosines: tl.tensor, count: tl.tensor, norms: tl.tensor, patches: tl.tensor, mean_norm: tl.tensor
+) -> tl.tensor:
+    """Mean of the two largest cosines of the mean token, from its tokens' `cosines` [count, P]."""
+    first = tl.full((), MINUS_INFINITY, tl.float32)
+    second = first
+    for first_row in range(0, count, 16):
+        rows = first_row + tl.arange(0, 16)
+        sums = tl.zeros((16, 256), tl.float32)
+        for start in range(0, patches, 256):
+            own = start + tl.arange(0, 256)
+            mask = (rows < count)[:, None] & (own < patches)[None, :]
+            cosine = tl.load(cosines + rows[:, None] * patches + own[None, :], mask, other=0.0)
+            sums += cosine * floored(tl.load(norms + own, own < patches, other=0.0))[None, :]
+        # The bound holds in exact arithmetic, and keeps noise out where the tokens cancel.
+        products = tl.clamp(tl.sum(sums, 1) / patches, -mean_norm, mean_norm)
+        products = tl.where(rows < count, products, MINUS_INFINITY)
+        top, top_row = tl.max(products, 0, return_indices=True)
+        next_top = tl.max(tl.where(rows == first_row + top_row, MINUS_INFINITY, products))
+        second = tl.maximum(tl.maximum(second, next_top), tl.minimum(first, top))
+        first = tl.maximum(first, top)
+    return tl.where(count > 1, (first + second) / 2, first) / floored(mean_norm)
+
+
+@triton.jit(do_not_specialize=["frames", "patches", "slots", "released"])
+def _frame_scores_kernel(
+    video: tl.tensor,
+    steps: tl.tensor,
+    sums: tl.tensor,
+    gram: tl.tensor,
+    tokens: tl.tensor,
+    cosines: tl.tensor,
+    query_state: tl.tensor,
+    frame_scores: tl.tensor,
+    frames: tl.tensor,
+    patches: tl.tensor,
+    slots: tl.tensor,
+    released: tl.tensor,
+    gram_stride: tl.tensor,
+    frame_stride: tl.tensor,
+    patch_stride: tl.tensor,
+    stride: tl.tensor,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    tiles = tl.cdiv(patches, TILE)
+    frame = (tl.program_id(0) // (tiles + 1)).to(tl.int64)
+    tile = tl.program_id(0) % (tiles + 1)
+    field = frames.to(tl.int64) * patches
+    norms = tokens + NORM * field + frame * patches
+    # An end frame takes its only neighbour for both.
+    step_in = tl.minimum(tl.maximum(frame, 1), frames - 1)
+    step_out = tl.minimum(frame + 1, frames - 1)
+
+    if tile == tiles:  # one more program than tiles, for the frame as a whole
+        change, norm_after, norm_before = _change(sums, step_in, tiles, WIDTH, BLOCK)
+        mean_norm = tl.where(step_in == frame, norm_after, norm_before)
+        rows, count = tokens + RELEVANCE * field + frame * patches, 1
+        if released != 0:
+            rows, count = cosines + frame * slots * patches, tl.load(query_state)
+        tl.store(frame_scores + frame, _relevance(rows, count, norms, patches, mean_norm))
+        tl.store(frame_scores + frames + frame, change)
+        tl.store(frame_scores + 2 * frames + frame, mean_norm)
+    else:
+        own = tile * TILE + tl.arange(0, TILE)
+        place, all_norms = frame * patches + own, tokens + NORM * field
+        movement = _distance_to_previous(all_norms, steps, field, step_in, patches, own, released)
+        movement += _distance_to_previous(all_norms, steps, field, step_out, patches, own, released)
+        tl.store(tokens + MOVEMENT * field + place, movement / 2, own < patches)
+
+        own_norms = tl.load(norms + own, own < patches, other=-1.0)
+        finite = own_norms >= 0
+        if gram is None:
+            own_rows = video + frame * frame_stride + own.to(tl.int64) * patch_stride
+            mean = sums + frame * tiles * WIDTH
+            products = products_with_sum(own_rows, finite, stride, mean, tiles, 1, WIDTH)
+        else:  # a token's product with the mean is the mean of its Gram row
+            blocks = tl.zeros((TILE, 128), tl.float32)
+            for start in range(0, patches, 128):
+                other = start + tl.arange(0, 128)
+                counted = tl.load(norms + other, other < patches, other=-1.0) >= 0
+                pointers = gram + place[:, None] * gram_stride + other[None, :]
+                block = tl.load(pointers, finite[:, None] & (other < gram_stride)[None, :], 0.0)
+                blocks += tl.where(counted[None, :], block, 0.0) / patches
+            products = tl.sum(blocks, 1)
+        tl.store(tokens + PROTOTYPE * field + place, products / floored(own_norms), own < patches)
+
+
+def score_frames(video: Tensor, steps: Tensor, sums: Tensor, scores: Scores, plan: Plan) -> None:
+    frames, patches, width = video.shape
+    gram_stride = 0 if scores.gram is None else scores.gram.shape[2]
+    launch(
+        _frame_scores_kernel,
+        frames * (ceil_div(patches, TILE.value) + 1),
+        *(video, steps, sums, scores.gram),
+        *(scores.tokens, scores.cosines, scores.query_state, scores.frames),
+        *(frames, patches, scores.cosines.shape[1], int(plan.released), gram_stride),
+        *(*video.stride(), width, row_block(width)),
+        num_warps=8,
+    )

@@ -1,6 +1,5 @@
 """Group queries by the frames that they need, and decode one group ahead of the model."""
 
-import math
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from ..keyframes import Frames, SelectorRow
 from ..models import VideoModel
 from ..video import probe_video
 from .datasets import Example
-from .protocol import Protocol
+from .protocol import FPS, MAX_FRAMES, Protocol
 from .video_folder import VideoFolder
 
 
@@ -31,12 +30,10 @@ class FrameLoader:
         examples: Sequence[Example],
         folder: VideoFolder,
         protocol: Protocol,
+        prunes_frames: bool,
     ) -> None:
         self._model, self._folder, self._protocol = model, folder, protocol
         self.plan, selector = protocol.frames, protocol.selector
-        most = model.max_frames(protocol.max_video_tokens)
-        if self.plan.rank_with is None and (self.plan.count or math.inf) > most:
-            self.plan = replace(self.plan, count=most)
         self._numbers = {example.id: number for number, example in enumerate(examples)}
         # A selector's file may hold graphs alone.
         self._selects_frames = any(row.has_frames for row in selector or ())
@@ -45,6 +42,13 @@ class FrameLoader:
                 f"{selector.path} has {len(selector)} rows for {len(examples)} annotations; "
                 "it names no videos, so it needs one row for each"
             )
+        if not (self._selects_frames or self.plan.rank_with):
+            count, fps = self.plan.count or MAX_FRAMES, self.plan.fps
+            if not prunes_frames:  # more would be decoded only to be dropped
+                count = min(count, model.max_frames(protocol.max_video_tokens))
+            self.plan = replace(self.plan, count=count, fps=fps if self.plan.count else fps or FPS)
+        # What would fail every row fails here, once.
+        _ = self.plan.ranker, prunes_frames and self.plan.encoder
 
     def selector_row(self, example: Example) -> SelectorRow | None:
         if (selector := self._protocol.selector) is None:
@@ -90,11 +94,11 @@ class FrameLoader:
     def _max_side(self, path: Path, row: SelectorRow | None) -> int:
         """The largest side that the protocol allows and the model can use."""
         info, plan, protocol = probe_video(path), self.plan, self._protocol
-        count = min(info.frame_count, plan.count or 1)
         if row is not None:
-            count = min(count, len(row.times or row.frame_indices))
-        elif plan.fps:
-            count = min(count, int(info.duration * plan.fps))
+            available = len(row.times or row.frame_indices)
+        else:
+            available = int(info.duration * (plan.fps or info.fps))
+        count = 1 if plan.rank_with else min(available, plan.count or available, info.frame_count)
         side = self._model.max_side_for(count, protocol.max_video_tokens)
         if protocol.short_side is None:
             return side

@@ -11,6 +11,7 @@ import numpy as np
 from ..keyframes import Frames, SemanticGraph, even_frames, request_graph, selector_frames
 from ..models import EncodedVideo, VideoModel
 from ..models.prompts import choice_prompt, grounding_prompt
+from ..models.registry import make_adapter
 from ..models.replies import parse_choice, parse_span
 from .datasets import Example
 from .evidence import evidence_retention, trace_evidence
@@ -63,7 +64,9 @@ class Measurer:
             self._example, self._of_query = example, _Memo()
         decoded = self._decoded.result()
         frames, video = self._frames(variant.frames), self._encoded(variant.frames)
-        row: Row = {"frames": len(frames), "seconds": {"decode": decoded.seconds}}
+        most = self._model.max_frames(self._protocol.max_video_tokens)
+        row: Row = {"frames": min(len(set(frames.times)), most)}
+        row["seconds"] = {"decode": decoded.seconds}
         if variant.frames == "pruned":
             row["seconds"]["prune frames"] = self._of_video.seconds["pruned"]
         row["seconds"] |= video.seconds
@@ -140,15 +143,20 @@ class Measurer:
         if choice == "all":
             return frames
         if choice == "pruned":
-            return frames.take(self._loader.plan.prune(frames).indices)
-        count = len(self._frames("pruned"))
+            merged = make_adapter(self._model.model, self._model.processor).merged_frames
+            return frames.kept(self._loader.plan.prune(frames), merged)
+        pruned = self._frames("pruned")
+        count = len(set(pruned.times))
         if choice == "even":
-            return even_frames(decoded.path, count, max_side=decoded.max_side)
-        if decoded.row is not None:
-            return selector_frames(decoded.path, decoded.row, count, max_side=decoded.max_side)
-        if frames.scores is None:
+            matched = even_frames(decoded.path, count, max_side=decoded.max_side)
+        elif decoded.row is not None:
+            matched = selector_frames(decoded.path, decoded.row, count, max_side=decoded.max_side)
+        elif frames.scores is not None:
+            matched = frames.take(np.sort(np.argsort(-frames.scores, kind="stable")[:count]))
+        else:
             raise ValueError("the best frames need a selector or a ranking model to score them")
-        return frames.take(np.sort(np.argsort(-frames.scores, kind="stable")[:count]))
+        # Repeated as the pruned frames are, so that they cost as many tokens.
+        return matched.take(np.arange(len(matched)).repeat(len(pruned) // count))
 
 
 def _prompt(example: Example, duration: float) -> str:

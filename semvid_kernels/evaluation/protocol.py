@@ -70,7 +70,7 @@ class Protocol:
         return json.loads(json.dumps(settings))
 
 
-def describe_versions(model: VideoModel) -> dict[str, str | None]:
+def describe_versions(model: VideoModel) -> dict[str, str]:
     device = model.model.device
     return {
         "semvid_kernels": __version__,
@@ -78,7 +78,6 @@ def describe_versions(model: VideoModel) -> dict[str, str | None]:
         "transformers": transformers.__version__,
         "av": av.__version__,
         "python": platform.python_version(),
-        "model_revision": getattr(model.model.config, "_commit_hash", None),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
     }
 

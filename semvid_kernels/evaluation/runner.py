@@ -48,8 +48,9 @@ def evaluate(
     protocol, out, chosen = protocol or Protocol(), Path(out), examples[:limit]
     if not chosen or not variants:
         raise ValueError("there must be at least one example and one variant")
-    loader = FrameLoader(model, examples, VideoFolder(videos), protocol)
-    _load_helpers(model, loader, variants, protocol)
+    choose_backend(protocol.backend, model.model.device)
+    prunes_frames = any(variant.frames != "all" for variant in variants)
+    loader = FrameLoader(model, examples, VideoFolder(videos), protocol, prunes_frames)
     settings = protocol.describe(model, examples)
     common = {"settings": settings, "versions": describe_versions(model)}
 
@@ -59,6 +60,8 @@ def evaluate(
         records = store.saved_records(out) if processes.local_rank == 0 else []
         saved = [row for rows in processes.exchange([r.fields for r in records]) for row in rows]
         check_resumable(saved, settings, variants)
+        if not saved:
+            _check_unclaimed(out)
         work = (settings, [variant.describe() for variant in variants], len(chosen))
         if any(other != work for other in processes.exchange(work)):
             raise ValueError("the processes were started with different settings")
@@ -87,14 +90,10 @@ def evaluate(
     return summary
 
 
-def _load_helpers(
-    model: VideoModel, loader: FrameLoader, variants: Sequence[Variant], protocol: Protocol
-) -> None:
-    """What would fail every row fails here, once."""
-    choose_backend(protocol.backend, model.model.device)
-    _ = loader.plan.ranker
-    if any(variant.frames != "all" for variant in variants):
-        _ = loader.plan.encoder
+def _check_unclaimed(out: Path) -> None:
+    for path in (out / SUMMARY, out / CHART):
+        if path.exists():
+            raise FileExistsError(f"{path} is not from a saved run; choose another output folder")
 
 
 def _pending(

@@ -139,7 +139,7 @@ def test_a_missing_video_is_counted_and_sets_the_exit_status(command, tmp_path, 
     assert main(command(tmp_path / "out", "--keep", "1", annotations=annotations)) == 1
     out, err = capsys.readouterr()
     assert "failed" in out and "TFLOPs" in out
-    assert "1 failed: no video named 'gone'" in err
+    assert "1 row failed: no video named 'gone'" in err
 
 
 def test_the_frame_ablation_names_its_variants(command, tmp_path, capsys):

@@ -20,7 +20,7 @@ from semvid_kernels.evaluation import (
 from semvid_kernels.evaluation.video_folder import VideoFolder
 from semvid_kernels.keyframes import FramePlan, read_selector_file
 from semvid_kernels.models.prompts import choice_prompt
-from tests.keyframes.tiny import save_resnet
+from tests.keyframes.tiny import save_clip, save_resnet
 from tests.models import tiny
 
 from .data import saved_rows, without_times, write_data
@@ -186,7 +186,10 @@ def test_a_file_of_the_user_s_is_not_overwritten(run, tmp_path):
     (tmp_path / "results.jsonl").write_text('{"mine": 1}\n')
     with pytest.raises(ValueError, match=r"results\.jsonl, line 1"):
         run()
-    assert saved_rows(tmp_path) == [{"mine": 1}]
+    (tmp_path / "results.jsonl").rename(tmp_path / "summary.json")
+    with pytest.raises(FileExistsError, match="not from a saved run"):
+        run()
+    assert (tmp_path / "summary.json").read_text() == '{"mine": 1}\n'
 
 
 @pytest.mark.parametrize(
@@ -220,11 +223,30 @@ def test_frame_pruning_and_its_matched_baselines(run, tmp_path_factory, calls):
         selector=read_selector_file(folder / "vsls.json"),
     )
     everything, even, best, pruned = (args[1].times.tolist() for args, _ in encodes)
-    assert everything == [0, 0.5, 1, 2.5, 3, 3.5] and best == [3, 3.5]
-    assert even[0] < 2 <= even[1] and pruned[0] < 2 <= pruned[1]
+    assert everything == [0, 0.5, 1, 2.5, 3, 3.5] and best == [3, 3, 3.5, 3.5]
+    assert even[1] < 2 <= even[2] and pruned[1] < 2 <= pruned[2]  # Qwen blends pairs of frames
     assert [row["frames"] for row in rows[:5]] == [6, 2, 2, 2, 2]
     assert [args[1].startswith("Key objects: door") for args, _ in asked] == [False] * 4 + [True]
     assert all("has no row for this video" in row["error"] for row in rows[5:])
+
+
+def test_a_selector_with_graphs_alone_gets_even_frames(run, tmp_path_factory):
+    path = tmp_path_factory.mktemp("selector") / "graphs.json"
+    path.write_text(json.dumps([{"video_id": "a", "grounding_objects": {"cue_objects": ["mat"]}}]))
+    selector = read_selector_file(path)
+    _, [row] = run([Variant(graph=True)], limit=1, frames=FramePlan(), selector=selector)
+    assert (row["frames"], row["graph"]) == (8, "Cue objects: mat")
+
+
+def test_a_ranking_model_picks_each_question_s_frames(run, tmp_path_factory, videos, calls):
+    clip = str(save_clip(tmp_path_factory.mktemp("clip")))
+    plan = FramePlan(3, 2.0, rank_with=clip, encoders=(clip,))
+    encodes = calls(sk.VideoModel, "encode")
+    _, rows = run([Variant(), Variant(frames="best")], limit=1, frames=plan)
+    ranked = plan.read(videos / "a.mp4", "a door opens")
+    assert encodes[0][0][1].times.tolist() == ranked.times.tolist()
+    assert ranked.times[ranked.scores.argmax()] in encodes[1][0][1].times
+    assert rows[0]["frames"] == 3 > rows[1]["frames"]
 
 
 def test_without_a_selector_the_model_writes_each_graph_once(run, monkeypatch):

@@ -5,13 +5,13 @@ takes a share of the videos. The exit status is 1 if any row failed.
 """
 
 import json
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import options, values
+from ..console import counted, plain_warnings, quiet_loading, say
 
 if TYPE_CHECKING:
     from ...evaluation import Example, Protocol, Variant
@@ -87,25 +87,34 @@ def run(args: Namespace) -> int:
     args.device = args.device or processes.device()
     variants, protocol = _variants(args), _protocol(args, examples)
 
-    from ...models import load
+    from ...models import ModelUnavailableError, load
 
-    model = load(args.model, device=args.device, dtype=args.dtype)
+    try:
+        with quiet_loading(reports=True):
+            model = load(args.model, device=args.device, dtype=args.dtype)
+    except ModelUnavailableError as error:
+        raise OSError(f"{str(error).rstrip('.')}. Name another with --model") from error
     leading = processes.rank == 0
-    summary = evaluation.evaluate(
-        model, examples, videos, args.out, variants, protocol, limit=args.limit, progress=leading
-    )
+    with plain_warnings(), quiet_loading():
+        summary = evaluation.evaluate(
+            model,
+            examples,
+            videos,
+            args.out,
+            variants,
+            protocol,
+            limit=args.limit,
+            progress=leading,
+        )
     if not leading:  # torchrun would end the others on a failing status, before they report
         return 0
     print(json.dumps(summary, indent=2) if args.json else evaluation.format_summary(summary))
     failures = summary["failures"]
     for cause, count in list(failures.items())[:_FAILURES_SHOWN]:
-        print(f"semvid eval: {count} failed: {cause}", file=sys.stderr)
+        say(f"{counted(count, 'row')} failed: {cause}")
     if failures:
-        print(
-            f"semvid eval: {sum(failures.values())} rows failed and score 0. "
-            "Run the same command again to retry them.",
-            file=sys.stderr,
-        )
+        total = counted(sum(failures.values()), "failed row")
+        say(f"semvid eval: {total} in all, scored as 0. Run the same command again to retry.")
     return 1 if failures else 0
 
 

@@ -4,9 +4,10 @@ Reads the folder or results.jsonl that `semvid eval` wrote, or a file in Moment-
 """
 
 import json
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+
+from ..console import say
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,9 +33,8 @@ def run(args: Namespace) -> int:
     print(json.dumps(summary, indent=2) if args.json else format_summary(summary))
     absent = max(entry["missing"] + entry["failed"] for entry in summary["variants"])
     if absent and not args.answered_only:
-        print(
+        say(
             f"semvid score: {absent} of {len(examples)} queries failed or have no prediction, "
-            "and score 0; --answered-only leaves them out",
-            file=sys.stderr,
+            "and score 0; --answered-only leaves them out"
         )
     return 0

@@ -89,7 +89,7 @@ def test_layout_chunks_and_precision_modes_change_nothing(name, monkeypatch):
             )
     finally:
         matmul.fp32_precision = before
-    for limit in (1, 40_000):
+    for limit in (1, 80_000):
         monkeypatch.setattr(
             "semvid_kernels.backends.reference.vectors.scratch_limit", lambda _, n=limit: n
         )

@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from ...backends.reference.budgets import exact
-from ...backends.reference.vectors import frame_chunks, unit
+from ...backends.reference.vectors import unit
 from ..checks import check_fraction, check_number
 from ..method import Request, Selection
 from ..steps import allocate_budgets
-from .base import Baseline, best_of_frames, measure, working_copy
+from .base import Baseline, best_of_frames, chunks_of, measure, working_copy
 
 _BANDWIDTHS = (1 / 8, 1 / 4, 1 / 2, 1, 2)
 
@@ -43,11 +43,12 @@ class VidCom2(Baseline[Likeness]):
     def analyse(self, request: Request) -> Likeness:
         video, finite = request.video.detach(), measure(request).finite
         width = video.shape[2]
-        chunks = list(frame_chunks(video, 2 * width))
+        chunks = chunks_of(video, 2 * width)
         order = _channel_variances(video, finite, chunks).argsort(stable=True).to(video.device)
         channels = order[: max(1, int(width * self.channel_ratio))].sort().values
 
-        parts = [unit(working_copy(video[c].index_select(2, channels), finite[c])) for c in chunks]
+        index = channels.expand(*finite.shape, -1)
+        parts = [unit(working_copy(video[c].gather(2, index[c]), finite[c])) for c in chunks]
         frame_means = [units.mean(1, keepdim=True) for units in parts]
         video_mean = torch.cat(frame_means).mean(0)
         return Likeness(

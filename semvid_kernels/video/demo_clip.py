@@ -9,7 +9,6 @@ import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
 DEMO_QUESTION = "What drives along the road, and what colour is it?"
-DEMO_EVENT = "a red car drives past the house"
 DEMO_SPAN = (2.0, 6.0)  # seconds in which the car is in view
 
 _WIDTH, _HEIGHT, _FPS, _SECONDS = 640, 360, 24, 8

@@ -95,7 +95,7 @@ def test_recording_that_starts_between_keyframes(tmp_path):
     assert (frame_numbers(video.frames), video.times[0]) == (list(range(14, 50)), 0)
 
 
-def test_hidden_vp8_frames_are_not_counted(tmp_path):
+def test_packets_without_a_picture(tmp_path, monkeypatch):
     def hide_frame_3(packets):
         packets[3].update(bytes([bytes(packets[3])[0] & ~0x10]) + bytes(packets[3])[1:])
         return packets
@@ -104,6 +104,12 @@ def test_hidden_vp8_frames_are_not_counted(tmp_path):
     clip = remux(whole, tmp_path / "hidden.webm", hide_frame_3)
     assert probe_video(clip).frame_count == 5
     assert frame_numbers(read_video(clip, indices=[3]).frames) == [4]
+
+    # In other codecs only decoding shows it. The frame on screen stands in, with its own time.
+    monkeypatch.setattr("semvid_kernels.video.timeline.is_shown", lambda packet, codec: True)
+    video = read_video(clip, times=[0.3, 0.4])
+    assert (frame_numbers(video.frames), video.times.tolist()) == ([2, 4], [0.2, 0.4])
+    assert frame_numbers(read_video(clip, fps=None).frames) == [0, 1, 2, 4, 5]
 
 
 def test_interlaced_packets_without_a_time_are_second_fields(tmp_path):

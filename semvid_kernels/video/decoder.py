@@ -40,6 +40,7 @@ class Decoder(ExitStack):
         super().__init__()
         self.path, self.timeline = path, timeline
         self.damaged_at: list[float] = []
+        self._threading = "AUTO"
         self._rewind()
 
     def frames(self, wanted: np.ndarray) -> Iterator[tuple[int, int, av.VideoFrame]]:
@@ -57,13 +58,15 @@ class Decoder(ExitStack):
                 if is_clean and number in missing:
                     missing.remove(number)
                     yield number, number, frame
-        if missing and not self.damaged_at:
+        if missing:
             for number, found, frame in self._second_try(np.array(sorted(missing))):
-                if abs(number - found) <= _FURTHEST_STAND_IN:
+                if abs(number - found) <= (0 if self.damaged_at else _FURTHEST_STAND_IN):
                     yield number, found, frame
 
     def _second_try(self, wanted: np.ndarray) -> Iterator[tuple[int, int, av.VideoFrame]]:
         """Start early enough for a gradual refresh to finish, and skip nothing."""
+        # With frames in flight on several threads, PyAV drops an error met while draining them.
+        self._threading = "SLICE"
         self._rewind()
         for start, run in plan_runs(self.timeline, wanted, lead=2):
             pending = run.tolist()[::-1]
@@ -166,7 +169,7 @@ class Decoder(ExitStack):
         """Open the file anew: the one way back to the start that every format has."""
         self.close()
         self._container, self._stream = self.enter_context(open_video(self.path))
-        self._stream.codec_context.thread_type = "AUTO"
+        self._stream.codec_context.thread_type = self._threading
         self._is_used, self._last_number = False, 0
 
 

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from semvid_kernels.video import VideoError, probe_video, read_video
+from semvid_kernels.video.decoder import Decoder
 
 from .clips import add_silence, cut_off, frame_numbers, numbered_frame, write_clip
 
@@ -126,7 +127,13 @@ def test_mp4_cut_off_before_its_index(tmp_path):
         read_video(cut_off(write_clip(tmp_path / "clip.mp4"), 0.5), partial=True)
 
 
-def test_damage_in_the_middle(tmp_path):
+@pytest.mark.parametrize("threads", [1, 3, 16])
+def test_damage_in_the_middle(tmp_path, monkeypatch, threads):
+    def rewind(self, original=Decoder._rewind):
+        original(self)
+        self._stream.codec_context.thread_count = threads  # as on a machine with more cores
+
+    monkeypatch.setattr(Decoder, "_rewind", rewind)
     clip = write_clip(tmp_path / "clip.mp4", 60, options={"bf": "0", "sc_threshold": "0"})
     with av.open(str(clip)) as container:
         ruined = [bytes(packet) for packet in container.demux(video=0)][24:36]

@@ -2,12 +2,11 @@
 
 import json
 import multiprocessing
-import resource
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 import torch
 
@@ -73,15 +72,18 @@ def test_eval_against_encoding_again(benchmark, tmp_path):
     )
 
 
+def resident_bytes(field):
+    """From /proc, since getrusage's peak carries over from the parent process."""
+    return 1024 * int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
+
+
 def measure_evidence(convention, shape, device):
     """Bytes above the model at the peak of ER and CS. Run it in a process of its own."""
     rope = {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [24, 20, 20]}
     model = sk.VideoModel(*tiny.build("qwen3_vl", device=device, rope_parameters=rope, **shape))
     if device == "cuda":
         torch.cuda.reset_peak_memory_stats()
-    before = (
-        torch.cuda.memory_allocated() if device == "cuda" else psutil.Process().memory_info().rss
-    )
+    before = torch.cuda.memory_allocated() if device == "cuda" else resident_bytes("VmRSS")
 
     video = model.encode(tiny.random_frames(200, 320, 320), np.arange(200) / 2)
     whole, pruned = (
@@ -90,12 +92,11 @@ def measure_evidence(convention, shape, device):
     )
     assert evaluation.evidence_retention(whole, pruned) > 0 and pruned.connectivity > 0
 
-    if device == "cuda":
-        return len(whole.landing), torch.cuda.max_memory_allocated() - before
-    unit = 1 if sys.platform == "darwin" else 1024
-    return len(whole.landing), unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    peak = torch.cuda.max_memory_allocated() if device == "cuda" else resident_bytes("VmHWM")
+    return len(whole.landing), peak - before
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's memory from /proc")
 @pytest.mark.benchmark(group="evaluation: ER and CS at 10,000 video tokens")
 @pytest.mark.parametrize("convention", ["paper", "released"])
 def test_evidence_peak_memory(benchmark, convention):

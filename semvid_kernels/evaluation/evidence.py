@@ -70,6 +70,7 @@ def trace_evidence(
         if layer.number >= rules.lowest_layer:
             landing = rules.held_back * landing + (1 - rules.held_back) * routed
         linked.append(mass)
+        del layer  # or it would be held through the next forward pass
     if not landing.isfinite().all():
         raise RuntimeError("the model's attention is not finite; try another dtype")
     indices = passes[0].selection.indices.cpu()

@@ -1,6 +1,5 @@
 """Check single values of a record. Each error names the field and what it held."""
 
-import math
 import re
 from typing import Any
 
@@ -13,11 +12,15 @@ _NOT_TEXT = re.compile(r"[\x00\x1b\ud800-\udfff]")
 _MAX_SECONDS = 1e9
 
 
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e100
+
+
 def as_text(value: Any, name: str) -> str:
     """Text without outer white space. Numbers count, since ids and options are often numbers."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)  # a data frame writes 7 as 7.0
-    if not (type(value) in (str, int) or (type(value) is float and math.isfinite(value))):
+    if not (isinstance(value, str) or is_number(value)):
         raise ValueError(f"{name} must be text, got {value!r:.60}")
     if not (text := str(value).replace("\N{NO-BREAK SPACE}", " ").strip()):
         raise ValueError(f"{name} is empty")
@@ -47,7 +50,7 @@ def as_seconds(value: Any, name: str) -> float:
             seconds = 60 * minutes + float(clock[3].replace(",", "."))
         elif number := _NUMBER.fullmatch(text):
             seconds = float(number[1].replace(",", ".") + (number[2] or ""))
-    elif isinstance(value, int | float) and not isinstance(value, bool):
+    elif is_number(value):
         seconds = value
     if seconds is None or not 0 <= seconds < _MAX_SECONDS:
         raise ValueError(f"{name} must be seconds from 0 up, or m:ss, got {value!r:.60}")

@@ -1,13 +1,12 @@
 """Read saved predictions: a run's folder, its `results.jsonl`, or Moment-DETR's format."""
 
-import math
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from .datasets import Example
-from .fields import as_list, as_text
+from .fields import as_list, as_text, is_number
 from .records import blame, json_records, read_text
 from .store import Row, check_row, merge_rows, row_key, saved_records
 
@@ -48,7 +47,7 @@ def _from_moment_detr(fields: dict[str, Any]) -> Row:
 def _span(window: Any) -> list[float]:
     """A predicted span, which may be reversed or lie outside the video."""
     ends = as_list(window, "a predicted window")[:2]
-    if len(ends) < 2 or not all(type(end) in (int, float) and abs(end) < math.inf for end in ends):
+    if len(ends) < 2 or not all(map(is_number, ends)):
         raise ValueError(f"a predicted window must start with two numbers, got {window!r:.60}")
     return ends
 

@@ -48,6 +48,8 @@ def evaluate(
     protocol, out, chosen = protocol or Protocol(), Path(out), examples[:limit]
     if not chosen or not variants:
         raise ValueError("there must be at least one example and one variant")
+    if len({example.id for example in examples}) < len(examples):
+        raise ValueError("each example needs an id of its own")
     choose_backend(protocol.backend, model.model.device)
     prunes_frames = any(variant.frames != "all" for variant in variants)
     loader = FrameLoader(model, examples, VideoFolder(videos), protocol, prunes_frames)

@@ -12,11 +12,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from .fields import is_number
 from .records import Record, blame, json_records
 
 FORMAT = 1
 RESULTS = "results.jsonl"
 _JOURNALS = "journal-*.jsonl"
+_NUMBERS = ("frames", "tokens", "tokens_total", "tflops", "kl", "top1", "er", "cs")
 
 Row = dict[str, Any]
 
@@ -37,8 +39,12 @@ def merge_rows(rows: Iterable[Row]) -> dict[tuple[str, str], Row]:
 def check_row(row: Row) -> Row:
     if row["format"] != FORMAT:
         raise ValueError(f"the row has format {row['format']!r}; this version reads {FORMAT}")
-    if not isinstance(row["variant"], dict) or not isinstance(row["settings"], dict):
-        raise ValueError("variant and settings must be objects")
+    parts = (row["variant"], row["settings"], row.get("seconds", {}))
+    if not all(isinstance(part, dict) for part in parts):
+        raise ValueError("variant, settings and seconds must be objects")
+    for name, value in ({name: row.get(name, 0) for name in _NUMBERS} | parts[2]).items():
+        if not is_number(value):
+            raise ValueError(f"{name} must be a number, got {value!r:.60}")
     if not all(isinstance(part, str) for part in (*row_key(row), row["error"] or "")):
         raise ValueError("id, error and the variant's name must be text")
     return row

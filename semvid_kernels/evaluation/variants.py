@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from ..selection import METHODS, Method, check_budget, resolve_method
+from ..selection.baselines import Combined
 
 # Which of the frames read go to the model. The last two keep as many as frame pruning does.
 FRAME_CHOICES = {"all": "", "pruned": "AFP", "even": "even frames", "best": "best frames"}
@@ -55,9 +56,9 @@ class Variant:
 
 
 def parse_method(text: str) -> Method:
-    """A method from `name` or `name:setting=value:setting=value`."""
+    """A method from `name`, `name:setting=value:setting=value` or `budgets+picks`."""
     name, *changes = text.split(":")
-    method: Any = resolve_method(name)
+    method: Any = Combined(*name.split("+", 1)) if "+" in name else resolve_method(name)
     known = [field.name for field in fields(method)]
     settings = {}
     for change in changes:

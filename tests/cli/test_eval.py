@@ -1,14 +1,18 @@
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from semvid_kernels.cli.main import main
+from semvid_kernels.cli import options
+from semvid_kernels.cli.commands.eval import _variants
+from semvid_kernels.cli.main import build_parser, main
 from semvid_kernels.evaluation import store
 from tests.evaluation.data import ROWS, saved_rows, without_times, write_data
 from tests.keyframes.tiny import save_resnet
@@ -44,8 +48,8 @@ def annotations(tmp_path_factory):
 @pytest.fixture(scope="module")
 def command(model, annotations):
     def command(out, *more, annotations=annotations):
-        options = ["--model", model, "--max-new-tokens", "4", "--device", "cpu"]
-        return ["eval", str(annotations), "--out", str(out), *options, *more]
+        usual = ["--model", model, "--max-new-tokens", "4", "--device", "cpu"]
+        return ["eval", str(annotations), "--out", str(out), *usual, *more]
 
     return command
 
@@ -164,3 +168,13 @@ def test_the_frame_ablation_names_its_variants(command, tmp_path, capsys):
 def test_bad_options_are_refused_before_the_model_loads(command, tmp_path, capsys, more, message):
     assert main(command(tmp_path / "out", "--model", str(tmp_path), *more)) == 1
     assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_the_commands_for_the_papers_tables_are_valid():
+    page = (Path(__file__).parents[2] / "docs" / "reproducing.md").read_text()
+    script = "\n".join(['semvid() { echo "$@"; }', *re.findall("```bash(.*?)```", page, re.S)])
+    lines = subprocess.check_output(["bash", "-euc", script], text=True).splitlines()
+    assert len(lines) == len(re.findall("^semvid eval", page, re.M)) > 0
+    for line in lines:
+        args = build_parser().parse_args(line.split())
+        assert _variants(args) and options.frame_plan(args).count

@@ -81,6 +81,7 @@ def test_accuracy_is_reported_by_length_for_each_variant(arguments, capsys):
         ({"qid": 4, "pred_relevant_windows": [[0, float("nan")]]}, "two numbers"),
         ({"qid": 4, "pred_relevant_windows": [0, 5]}, "a predicted window must be a list"),
         ({"qid": 4}, "the field 'pred_relevant_windows' is missing"),
+        ({"format": 1, "variant": {}, "settings": {}, "kl": "low"}, "kl must be a number"),
         ({"format": 2, "variant": {}}, "has format 2; this version reads 1"),
     ],
 )

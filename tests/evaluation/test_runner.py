@@ -13,13 +13,16 @@ from semvid_kernels.evaluation import (
     evaluate,
     evidence_retention,
     read_annotations,
+    runner,
     store,
     sweep,
     trace_evidence,
 )
+from semvid_kernels.evaluation.processes import Processes
 from semvid_kernels.evaluation.video_folder import VideoFolder
 from semvid_kernels.keyframes import FramePlan, read_selector_file
 from semvid_kernels.models.prompts import choice_prompt
+from semvid_kernels.selection.baselines import Combined
 from tests.keyframes.tiny import save_clip, save_resnet
 from tests.models import tiny
 
@@ -177,6 +180,15 @@ def test_other_settings_are_refused(run, examples, tmp_path):
     assert saved_rows(tmp_path) == rows
 
 
+def test_processes_take_whole_videos_and_none_twice(examples):
+    pending = dict.fromkeys(examples, VARIANTS)
+    shares = [runner._share(pending, Processes(rank, 2)) for rank in range(2)]
+    assert [[e.id for e in share] for share in shares] == [
+        ["a#0", "a#1", "c.mp4#0"],
+        ["b.1#0", "b.1#1"],
+    ]
+
+
 def test_a_folder_takes_one_run_at_a_time(run, tmp_path):
     with store.open_journal(tmp_path, 0), pytest.raises(RuntimeError, match="another evaluation"):
         run()
@@ -287,3 +299,4 @@ def test_a_method_s_settings_can_be_changed_by_name():
     variant = Variant("semvid:alpha=0.9:recipe=released:corners=True:context=0", 0.5)
     expected = sk.SemVID(alpha=0.9, recipe="released", corners=True, context=0)
     assert variant.pruning()["method"] == expected
+    assert Variant("evs+stride", 0.5).pruning()["method"] == Combined("evs", "stride")

@@ -30,7 +30,7 @@ class Inputs:
 
         wants_graph = getattr(args, "graph", False)
         for row in filter(None, self.rows):
-            if not row.has_frames and wants_graph and row.graph:
+            if not row.has_frames and wants_graph:  # a file may hold graphs alone
                 warnings.warn(f"row {row.number} lists no frames: sampling evenly", stacklevel=1)
                 if args.frames is None and args.fps is None:
                     count, fps = args.default_sampling

@@ -45,8 +45,7 @@ def run_questions(args: Namespace, questions: Sequence[str], grounding: bool = F
         inputs = Inputs(args, questions, args.option)
         if args.report and len(questions) > 1 and (args.rank_with or len(set(inputs.rows)) > 1):
             raise ValueError("--report shows one set of frames, but each question has its own")
-        if endpoint is None:
-            selection = options.token_settings(args)
+        selection = options.token_settings(args) if endpoint is None else {}
         inputs.load_models()
         if endpoint is None:
             from .local import LocalModel
@@ -107,7 +106,10 @@ def _answers(
         with stage("Answering"):
             run = model.answer(prepared.pruned, prompt, question, grounding=grounding, pruned=True)
         run = replace(run, seconds=seconds | run.seconds)
-        whole, (total, estimated) = None, model.unpruned_tokens(prepared.frames, run, prompt)
+        if run.span and run.span[0] > (end := prepared.frames.duration):
+            warnings.warn(f"the span starts after the video's end at {end:.1f} s", stacklevel=1)
+        total, estimated = model.unpruned_tokens(prepared.frames, run, prompt)
+        whole = None
         if args.compare:
             with stage("Answering with nothing pruned"):
                 whole = model.answer(
@@ -136,14 +138,14 @@ def _prepare(
     question: str,
     row: SelectorRow | None,
 ) -> _Prepared:
-    plan, count = inputs.plan, inputs.frame_count(row)
+    plan, count, limit = inputs.plan, inputs.frame_count(row), None
     if count > model.max_frames and not inputs.prunes:
         warnings.warn(f"the model takes {model.max_frames} frames, not {count}", stacklevel=1)
-        count = model.max_frames
-        plan.count = count
+        count = limit = model.max_frames
     seconds: dict[str, float] = {}
+    side = model.max_side(count)
     with stage(f"Reading {inputs.video.name}", seconds, "decode"):
-        frames = kept = plan.read(inputs.video, question, row, max_side=model.max_side(count))
+        frames = kept = plan.read(inputs.video, question, row, count=limit, max_side=side)
     if inputs.prunes:
         with stage(f"Pruning {counted(len(frames), 'frame')}", seconds, "prune_frames"):
             kept = frames.kept(plan.prune(frames), model.merged_frames)

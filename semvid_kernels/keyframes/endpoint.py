@@ -75,7 +75,7 @@ class Endpoint:
         """Answer a prompt about uint8 RGB frames, each sent as a JPEG after its time."""
         content: list[dict[str, Any]] = []
         for frame, seconds in zip(frames, times, strict=True):
-            content.append({"type": "text", "text": frame_label(seconds)})
+            content.append({"type": "text", "text": f"Frame at {seconds:.1f} s:"})
             content.append({"type": "image_url", "image_url": {"url": _data_url(frame)}})
         return self._chat([*content, {"type": "text", "text": prompt}], max_new_tokens)
 
@@ -153,10 +153,6 @@ class Endpoint:
 
     def _error(self, problem: str) -> EndpointError:
         return EndpointError(f"the endpoint at {urlsplit(self.url).netloc} {problem}")
-
-
-def frame_label(seconds: float) -> str:
-    return f"Frame at {seconds:.1f} s:"
 
 
 def _is_token(text: str) -> bool:

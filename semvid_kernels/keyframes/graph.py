@@ -7,22 +7,27 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-GRAPH_REPLY_TOKENS = 160
+GRAPH_REPLY_TOKENS = 128
+# Small models follow an example where they ignore a description.
+_EXAMPLE = """\
+Key objects: girl, dog
+Cue objects: bench, hand
+Relations: (girl, sits on, bench); (girl, feeds, dog)"""
 _REQUEST = """\
-Someone will answer this question by watching a video. Do not answer it.
+List the objects that a question about a video is about, and how they relate. Do not answer it.
+
+Question: What does the girl on the bench give to the dog?
+{example}
+
+Now write the same three lines for this question.
 
 {task}
-
-List what they should look for: the key objects that the answer depends on, cue objects that \
-help to find the scene, and how the objects relate. Reply with these three lines only:
-Key objects: <object>, <object>
-Cue objects: <object>, <object>
-Relations: (<subject>, <relation>, <object>); (<subject>, <relation>, <object>)"""
+Key objects:"""
 
 _HEADING = re.compile(r"\b(key[ _]objects?|cue[ _]objects?|relation(?:ship)?s?)[* ]{0,4}:", re.I)
 _PARENTHESES = re.compile(r"\(([^()]*)\)")
 _LIST_MARK = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s")
-_NOT_A_NAME = re.compile(r"none|n/a|<.*>|\W*", re.I)  # blanks, and the request's own placeholders
+_NOT_A_NAME = re.compile(r"none|n/a|\W*", re.I)
 
 
 class Relation(NamedTuple):
@@ -95,10 +100,16 @@ def request_graph(
     None and a warning.
     """
     task = "\n".join([f"Question: {question}", *(f"- {option}" for option in options)])
-    reply = complete(_REQUEST.format(task=task), max_new_tokens=GRAPH_REPLY_TOKENS)
+    reply = complete(
+        _REQUEST.format(example=_EXAMPLE, task=task), max_new_tokens=GRAPH_REPLY_TOKENS
+    )
     graph = SemanticGraph.parse(reply)
-    if graph is None:
+    if graph is not None and graph.cue_objects and not graph.key_objects:
+        # The model may have gone on from the heading that ends the request.
+        graph = SemanticGraph.parse(f"Key objects: {reply}") or graph
+    if graph is None or str(graph) == _EXAMPLE:
         warnings.warn(f"no semantic graph: could not parse the reply {reply[:80]!r}", stacklevel=2)
+        return None
     return graph
 
 

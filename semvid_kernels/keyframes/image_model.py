@@ -31,6 +31,8 @@ class ImageModel:
         dtype: torch.dtype | None = None,
     ) -> None:
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if self.device.type == "cuda" and (self.device.index or 0) >= torch.cuda.device_count():
+            raise ValueError(f"there is no device {device}")
         self.dtype = dtype or _fastest_dtype(self.device)
         try:
             self.processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 DEFAULT_TOP_FRAMES = 32
 
 
-@dataclass
+@dataclass(frozen=True)
 class FramePlan:
     """Models load on first use and are kept.
 
@@ -41,14 +41,17 @@ class FramePlan:
         query: str = "",
         row: SelectorRow | None = None,
         *,
+        count: int | None = None,
         max_side: int | None = None,
     ) -> Frames:
+        """`count` stands in for the plan's own."""
+        count = count or self.count
         if row is not None:
-            return selector_frames(path, row, self.count, max_side=max_side)
+            return selector_frames(path, row, count, max_side=max_side)
         if self.ranker is not None:
-            count = self.count or DEFAULT_TOP_FRAMES
+            count = count or DEFAULT_TOP_FRAMES
             return top_frames(path, query, count, self.ranker, max_side=max_side)
-        return even_frames(path, self.count, fps=self.fps, max_side=max_side)
+        return even_frames(path, count, fps=self.fps, max_side=max_side)
 
     def prune(self, frames: Frames) -> Keyframes:
         check_frame_count(len(frames))

@@ -3,6 +3,8 @@
 import json
 import math
 import os
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -87,13 +89,11 @@ def read_selector_file(path: str | os.PathLike[str]) -> SelectorFile:
     """Read a JSON list of rows, a single row, or JSON Lines (`.jsonl`)."""
     path = Path(path)
     data = path.read_bytes()
-    try:
-        if path.suffix.lower() == ".jsonl":
-            rows = [json.loads(line) for line in data.splitlines() if line.strip()]
-        else:
-            rows = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from None
+    if path.suffix.lower() == ".jsonl":
+        lines = enumerate(data.splitlines(), 1)
+        rows: Any = [_json(line, f"{path}, line {at},") for at, line in lines if line.strip()]
+    else:
+        rows = _json(data, str(path))
     if isinstance(rows, dict):
         rows = [rows]
     if not isinstance(rows, list) or not rows:
@@ -108,6 +108,13 @@ def read_selector_file(path: str | os.PathLike[str]) -> SelectorFile:
         except ValueError as error:
             raise ValueError(f"{path}, row {number}: {error}") from None
     return SelectorFile(path, parsed)
+
+
+def _json(data: bytes, where: str) -> Any:
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{where} is not valid JSON: {error}") from None
 
 
 def _parse_row(number: int, row: Any) -> SelectorRow:
@@ -182,7 +189,9 @@ def _stem(path: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+    """The words alone, which survive retyping: no case, spacing or punctuation."""
+    words = re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold())
+    return "".join(f" {word}" for word in words)
 
 
 def _lists_options(row: SelectorRow, options: Sequence[str]) -> bool:

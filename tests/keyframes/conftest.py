@@ -24,5 +24,5 @@ def no_proxy(monkeypatch):
 def scenes_clip(tmp_path_factory):
     """Six seconds at 4 frames a second: red, green, then blue, each growing a little brighter."""
     colours = [np.eye(3)[number // 8] * (215 + 5 * (number % 8)) for number in range(24)]
-    frames = [np.full((32, 32, 3), colour, np.uint8) for colour in colours]
+    frames = [np.full((64, 64, 3), colour, np.uint8) for colour in colours]
     return write_clip(tmp_path_factory.mktemp("clip") / "scenes.mp4", frames, fps=4)

@@ -83,3 +83,8 @@ def test_the_sheet_shows_the_clusters_from_top_to_bottom(size):
     sheet = np.asarray(draw_sheet(flat_frames(colours, size), times, found))
     rows = [np.flatnonzero((sheet == colour).all(axis=2).any(axis=1)) for colour in COLOURS]
     assert rows[0].max() < rows[1].min() <= rows[1].max() < rows[2].min()
+
+
+def test_a_gpu_that_is_not_there_is_refused(tiny_resnet):
+    with pytest.raises(ValueError, match="no device cuda:99"):
+        FrameEncoder(tiny_resnet, device="cuda:99")

@@ -69,6 +69,11 @@ def test_an_echo_of_the_request_is_no_graph():
         assert request_graph(lambda prompt, max_new_tokens: prompt, "Who cooks?") is None
 
 
+def test_a_reply_may_go_on_from_the_heading_that_ends_the_request():
+    reply = TEXT.removeprefix("Key objects:")
+    assert request_graph(lambda prompt, max_new_tokens: reply, "Who cooks?") == GRAPH
+
+
 def test_one_call_carries_the_question_and_its_options():
     prompts = []
 

@@ -62,6 +62,9 @@ def test_files_as_editors_save_them(load, encoding):
 def test_json_lines(load, tmp_path):
     (tmp_path / "rows.jsonl").write_text(f"{json.dumps(VSLS)}\n\n[1, 2]\n")
     assert list(read_selector_file(tmp_path / "rows.jsonl")) == list(load([VSLS, [1, 2]]))
+    (tmp_path / "rows.jsonl").write_text("[1]\n\n[1, 2")
+    with pytest.raises(ValueError, match="line 3, is not valid JSON"):
+        read_selector_file(tmp_path / "rows.jsonl")
 
 
 def test_rows_are_found_by_video_question_and_options(load):
@@ -70,6 +73,8 @@ def test_rows_are_found_by_video_question_and_options(load):
     assert rows.find("00607", " where? ").number == 0
     assert rows.find("mine/kitchen.v2.mkv", VSLS["question"], ["a man", "a robot"]).number == 1
     assert rows.find("kitchen.v2", VSLS["question"], ["a cat", "a dog"]).number == 2
+    retyped = "who\u00a0stirs the soupe a\u0300 l\u2019oignon"
+    assert rows.find("00607", retyped, ["a cat", "a dog"]).number == 2
     assert rows.find("garden.mp4", "Where?") is None
     assert rows.find("00607", "When?") is None
     with pytest.raises(ValueError, match="rows 1, 2 all match"):

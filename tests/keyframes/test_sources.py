@@ -6,6 +6,8 @@ from transformers import AutoProcessor, CLIPModel
 from semvid_kernels.keyframes import (
     FramePlan,
     FrameRanker,
+    Frames,
+    Keyframes,
     SelectorRow,
     even_frames,
     ranking,
@@ -89,3 +91,13 @@ def test_a_plan_keeps_the_best_scored_frame_of_each_scene(scenes_clip, tiny_resn
     assert plan.prune(plan.read(scenes_clip, row=row)).times.tolist() == [1, 2, 5]
     with pytest.raises(ValueError, match="no scores"):
         plan.prune(plan.read(scenes_clip))
+
+
+@pytest.mark.parametrize(
+    ("indices", "merged", "times"),
+    [([0, 4], 1, [0, 4]), ([0, 2, 4], 2, [0, 0, 2, 2, 4, 4]), ([0, 1, 2, 4], 2, [0, 1, 2, 4])],
+)
+def test_keyframes_fill_a_pair_each_unless_that_costs_more_than_all_frames(indices, merged, times):
+    frames = Frames(np.zeros((5, 2, 2, 3), np.uint8), np.arange(5.0), 5)
+    keyframes = Keyframes(np.array(indices), frames.times[indices], [], 0.2)
+    assert frames.kept(keyframes, merged).times.tolist() == times

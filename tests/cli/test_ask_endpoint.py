@@ -1,0 +1,77 @@
+import pytest
+
+from ..keyframes.server import chat_server, completion
+
+KEY = "test-key-0123456789"
+
+
+def images_in(request):
+    return sum(part["type"] == "image_url" for part in request.json["messages"][0]["content"])
+
+
+def counting_reply(handler):
+    return completion("B", prompt_tokens=20 + 85 * images_in(handler))
+
+
+@pytest.fixture
+def ask(semvid, scenes_clip, monkeypatch):
+    monkeypatch.setenv("SEMVID_API_KEY", KEY)
+    return lambda server, *options: semvid(
+        "ask",
+        scenes_clip,
+        "Which colour is last?",
+        "--endpoint",
+        server.url,
+        "--model",
+        "m",
+        *options,
+    )
+
+
+def test_pruned_frames_and_the_graph_go_to_the_endpoint(ask, tiny_resnet):
+    pruning = ("--prune-frames", "--encoders", tiny_resnet, "--option", "red", "blue", "--json")
+    with chat_server(completion("Key objects: wall"), counting_reply) as server:
+        run = ask(server, "--graph", *pruning)
+        measured = ask(server, "--compare", *pruning).json
+    graph_request, question, *_ = server.requests
+    assert "- blue" in graph_request.json["messages"][0]["content"]
+    assert images_in(question) == 3
+    assert question.json["messages"][0]["content"][-1]["text"].startswith("Key objects: wall\n\nWh")
+    assert question.headers["Authorization"] == f"Bearer {KEY}"
+    assert KEY not in run.out + run.err
+
+    assert (run.json["choice"], run.json["frames_saved"], run.json["tokens_kept"]) == ("B", 9, 275)
+    assert (measured["tokens_saved"], measured["tokens_estimated"]) == (9 * 85, False)
+    assert run.json["tokens_estimated"]
+    assert run.json["tokens_saved"] == pytest.approx(9 * 85, rel=0.05)
+
+
+def test_a_server_that_counts_no_tokens(ask):
+    with chat_server(completion("Blue.")) as server:
+        assert ask(server).out == "Blue.\n"
+        assert ask(server, "--json").json["tokens_saved"] is None
+        assert ask(server, "--compare").out.count("Blue.") == 2
+
+
+def test_a_rejected_key_is_not_printed(ask):
+    with chat_server((401, {}, f"wrong key {KEY}".encode())) as server:
+        run = ask(server)
+    assert (run.status, run.out) == (1, "")
+    assert "status 401" in run.err.splitlines()[-1]
+    assert KEY not in run.err
+
+
+def test_another_services_key_is_never_sent(ask, monkeypatch):
+    monkeypatch.delenv("SEMVID_API_KEY")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with chat_server(completion("Blue.")) as server:
+        ask(server)
+    assert "Authorization" not in server.requests[0].headers
+
+
+def test_options_that_an_endpoint_cannot_follow_are_refused(ask, semvid, scenes_clip):
+    with chat_server(completion("Blue.")) as server:
+        assert "--keep needs a local model" in ask(server, "--keep", 0.5).err
+        assert "--overlay needs a local model" in ask(server, "--overlay", "x.png").err
+        assert "needs --model" in semvid("ask", scenes_clip, "Why?", "--endpoint", server.url).err
+    assert server.requests == []

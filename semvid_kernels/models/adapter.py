@@ -126,7 +126,8 @@ class Adapter(ABC):
 
     def describe(self, clip: Clip) -> dict[str, Any]:
         """What the processor and `positions` read about a video, without its pixels."""
-        return {self.video_key: torch.empty(1, clip.frames, 0)}
+        side = self.model.config.vision_config.image_size
+        return {self.video_key: torch.zeros(()).expand(1, clip.frames, 3, side, side)}
 
     def timed_positions(self, ids: Tensor, clip: Clip, times: Sequence[float]) -> Tensor:
         """`positions` for a prompt with one video, whose token frames start at `times`."""

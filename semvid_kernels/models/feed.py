@@ -52,7 +52,8 @@ class Feeder:
         if running and feed and not feed.used:
             raise RuntimeError("the model was detached, or its language model replaced, mid-call")
 
-    def _fill(self, module: nn.Module, args: tuple, kwargs: dict[str, Any]) -> Any:
+    def _fill(self, module: nn.Module, args: tuple, kwargs: Any = None) -> Any:
+        """torch leaves out `kwargs` if another thread adds or removes the hook just then."""
         feed = self.call.feed
         if feed is None:  # every decoded token takes this way out
             return None

@@ -94,10 +94,10 @@ def recall(cache: Cache | None) -> tuple[History | None, int]:
     history = getattr(cache, _RECORD, None)
     if cache is None or history is None:
         return None, 0
-    vars(cache).pop(_GUARDED, None)
     past = int(cache.get_seq_length())
     if past == 0:  # it was reset
         delattr(cache, _RECORD)
+        unseal(cache)
         return None, 0
     if past < history.mask.shape[1]:
         raise ValueError("the cache was cropped to before the end of a pruned video")
@@ -108,6 +108,10 @@ def seal(cache: Cache) -> None:
     """Make the cache refuse a stock model, which would continue it at wrong positions."""
     if hasattr(cache, _RECORD):
         setattr(cache, _GUARDED, _Seal(cache))
+
+
+def unseal(cache: Cache) -> None:
+    vars(cache).pop(_GUARDED, None)
 
 
 class _Seal:
@@ -121,5 +125,4 @@ class _Seal:
         cache = self._cache()
         if recall(cache)[0] is None:
             return getattr(cache, _GUARDED)(*args, **kwargs)
-        setattr(cache, _GUARDED, self)
         raise RuntimeError("this cache holds a pruned video; attach the model to continue from it")

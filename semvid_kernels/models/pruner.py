@@ -4,7 +4,7 @@ import inspect
 import threading
 import weakref
 from collections.abc import Callable, Mapping
-from functools import partial, update_wrapper
+from functools import update_wrapper
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from ..selection import Method
 from . import generation
 from .adapter import Adapter
 from .feed import Feeder, find_cache
-from .history import remember, seal
+from .history import remember, seal, unseal
 from .pruning import PrunedVideo, Pruning
 from .query import Queries
 from .registry import make_adapter
@@ -115,8 +115,7 @@ class Pruner:
                 raise TypeError("pass the model's inputs by keyword")
             return pruned(stock, dict(**dict(zip(positional, args, strict=False)), **kwargs), query)
 
-        # `generate` reads the signature of `forward`
-        return update_wrapper(partial(method), stock, updated=())
+        return update_wrapper(method, stock, updated=())  # `generate` reads `forward`'s signature
 
     def _forward(self, stock: Callable, inputs: dict[str, Any], query: Query) -> Any:
         call = self._shorten(inputs, query, generating=False)
@@ -141,18 +140,23 @@ class Pruner:
     def _run(self, stock: Callable, call: ShortCall, inputs: dict[str, Any]) -> Any:
         if call.videos:
             self._latest = self._this_thread.latest = (call.videos, call.columns)
+        if (cache := find_cache(inputs.values())) is not None:
+            unseal(cache)
+            self._watch(cache)
         try:
             with self._feeder.feeding(call.feed):
                 output = stock(**inputs)
         finally:  # the caller's cache outlives an interrupted call
-            if call.feed is None or call.feed.used:
-                self._mark(find_cache(inputs.values()), call)
-        if not isinstance(output, Tensor):
-            self._mark(find_cache(output.values() if isinstance(output, Mapping) else output), call)
+            if cache is not None and (call.feed is None or call.feed.used):
+                remember(cache, call.history)
+        if cache is None and not isinstance(output, Tensor):
+            cache = find_cache(output.values() if isinstance(output, Mapping) else output)
+            if cache is not None:
+                remember(cache, call.history)
+                self._watch(cache)
         return output
 
-    def _mark(self, cache: Cache | None, call: ShortCall) -> None:
-        if cache is not None:
-            remember(cache, call.history)
-            with _lock:
-                self._caches.add(cache)
+    def _watch(self, cache: Cache) -> None:
+        """Have `detach` seal it."""
+        with _lock:
+            self._caches.add(cache)

@@ -2,13 +2,14 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
 import transformers as tf
 
 import semvid_kernels as sk
-from semvid_kernels.models import Adapter, Clip, register_adapter, registry, vision
+from semvid_kernels.models import registry, vision
 
 from . import tiny
 from .rig import ASK, GREEDY, OTHER, Rig, Still, Video, close, step_logits
@@ -162,45 +163,42 @@ def test_bad_arguments_are_refused_before_anything_is_changed(qwen):
         assert "generate" not in vars(model)
 
 
-def test_a_user_can_register_another_family(rigs, monkeypatch):
-    """Video-LLaVA stands for a model that the package does not know."""
-    monkeypatch.setattr(registry, "_ADAPTERS", dict(registry._ADAPTERS))
+def test_the_documented_adapter_adds_a_family(rigs, monkeypatch):
+    built_in = {family: registry.adapter_class(family) for family in tiny.FAMILIES}
+    monkeypatch.setattr(registry, "_ADAPTERS", built_in)
     llava = rigs("llava_onevision")
-    known = llava.model.config
-    config = tf.VideoLlavaConfig(
+    known, size = llava.model.config, {"size": {"shortest_edge": 64}, "crop_size": 64}
+    config = tf.LlavaNextVideoConfig(
         text_config=known.text_config.to_dict(),
-        vision_config=known.vision_config.to_dict() | {"patch_size": 16},
+        vision_config=tf.CLIPVisionConfig(**tiny.vision_config()),
         image_token_index=known.image_token_id,
         video_token_index=known.video_token_id,
+        image_grid_pinpoints=[[64, 64]],
         vision_feature_layer=-1,
     )
-    model = tf.VideoLlavaForConditionalGeneration(config).to(llava.model.device).eval()
-    rig = Rig("video_llava", model, llava.processor)
-    with pytest.raises(ValueError, match="'video_llava' is not supported") as refusal:
+    processor = tf.LlavaNextVideoProcessor(
+        video_processor=tf.LlavaNextVideoVideoProcessor(**size),
+        image_processor=tf.LlavaNextImageProcessor(image_grid_pinpoints=[[64, 64]], **size),
+        tokenizer=llava.processor.tokenizer,
+        chat_template=llava.processor.chat_template,
+        patch_size=8,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+    )
+    torch.manual_seed(0)
+    model = tf.LlavaNextVideoForConditionalGeneration(config).to(llava.model.device).eval()
+    rig = Rig("llava_next_video", model, processor)
+    with pytest.raises(ValueError, match="'llava_next_video' is not supported") as refusal:
         rig.attach()
     assert all(family in str(refusal.value) for family in tiny.FAMILIES)
 
-    @register_adapter
-    class VideoLlava(Adapter):
-        model_types = ("video_llava",)
-
-        def clips(self, ids, inputs):
-            return [
-                Clip(len(video), (4, 4), lambda a, b, video=video: {"video": video[None, a:b]})
-                for video in inputs["pixel_values_videos"]
-            ]
-
-        def embed_video(self, pixels):
-            output = self.model.model.get_video_features(pixels["video"], return_dict=True)
-            return output.pooler_output.reshape(1, -1, tiny.WIDTH)
-
-        def embed_images(self, ids, inputs):
-            return None
-
-    ids = rig.tokens(rig.render([("user", ASK)]).replace("<video>", "<video>" * 64))
-    pixels = llava.inputs(ASK)["pixel_values_videos"]
-    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "pixel_values_videos": pixels}
+    page = Path(__file__).parents[2] / "docs" / "adding-a-model.md"
+    exec(page.read_text().split("```python")[1].split("```")[0], {})
+    row = [Still(), *ASK]
     with rig.attach() as pruner:
-        logits = model(**inputs).logits
-    assert pruner.last[0].tokens_kept == 19
-    close(logits[0], rig.oracle(ASK, pruner.last, inputs=inputs))
+        logits = model(**rig.inputs(row)).logits
+    assert pruner.last[0].tokens_kept == 29
+    close(logits[0], rig.oracle(row, pruner.last))
+    video = sk.VideoModel(model, processor).encode(ASK[0].frames, range(6))
+    trace = video.forward(ASK[1], keep=0.3)
+    close(trace.logits[0], rig.oracle(ASK, [trace])[-1])

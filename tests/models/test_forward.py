@@ -173,3 +173,19 @@ def test_what_cannot_be_right_raises(qwen, change, message):
     inputs = qwen.inputs(ASK)
     with qwen.attach(), pytest.raises(ValueError, match=message):
         qwen.model(**inputs | change(inputs))
+
+
+def test_smolvlms_own_batches_pad_short_videos_with_empty_frames(rigs):
+    rig, rows = rigs("smolvlm"), [ASK, OTHER]
+    inputs = rig.processor(
+        text=[rig.render([("user", row)]) for row in rows],
+        videos=[[row[0].frames] for row in rows],
+        video_metadata=[row[0].metadata for row in rows],
+        do_sample_frames=False,
+        padding=True,
+        return_tensors="pt",
+    ).to(rig.model.device)
+    with rig.attach(keep=1) as pruner:
+        logits = rig.model(**inputs).logits
+    assert [len(video.selection.roles) for video in pruner.last] == [6, 4]
+    close(logits[:, -1], rig.model(**inputs).logits[:, -1])

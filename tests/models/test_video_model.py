@@ -222,6 +222,7 @@ def test_the_hook_goes_with_the_last_encoded_video(qwen):
 
 
 def test_load_opens_a_folder(rig, device, tmp_path):
+    pytest.importorskip("accelerate")
     loaded = sk.load(tiny.save(rig.family, tmp_path), dtype="float32")
     assert (loaded.name, loaded.model.device.type) == (str(tmp_path), device.type)
     logits = loaded.encode(VIDEO.frames, np.arange(4) / 2).forward("Why?", keep=KEEP).logits
@@ -229,6 +230,7 @@ def test_load_opens_a_folder(rig, device, tmp_path):
 
 
 def test_load_says_why_it_cannot(tmp_path, monkeypatch):
+    pytest.importorskip("accelerate")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     for name in (tmp_path, tmp_path / "missing", "nobody/no-such-model"):
         with pytest.raises(ModelUnavailableError, match=re.escape(f"model '{name}'")):

@@ -135,13 +135,13 @@ def _qwen(family, text_overrides):
     return config, processor_class(images, tokenizer, videos, chat_template=template)
 
 
-def _vision_config(side):
+def vision_config():
     return {
         "hidden_size": 16,
         "intermediate_size": 32,
         "num_hidden_layers": 1,
         "num_attention_heads": 2,
-        "image_size": side,
+        "image_size": 64,
         "patch_size": 8,
         "initializer_range": 0.1,
     }
@@ -152,7 +152,7 @@ def _llava(text_overrides):
     size, pinpoints = {"height": 64, "width": 64}, [[64, 64]]
     config = tf.LlavaOnevisionConfig(
         text_config=_text_config(tokenizer, model_type="qwen2", **text_overrides),
-        vision_config=_vision_config(64)
+        vision_config=vision_config()
         | {"model_type": "siglip_vision_model", "vision_use_head": False},
         image_token_index=tokenizer.convert_tokens_to_ids("<image>"),
         video_token_index=tokenizer.convert_tokens_to_ids("<video>"),
@@ -178,7 +178,7 @@ def _smolvlm(text_overrides):
     tokenizer = _tokenizer(_SMOL_TOKENS, eos="<end_of_utterance>")
     config = tf.SmolVLMConfig(
         text_config=_text_config(tokenizer, model_type="llama", **text_overrides),
-        vision_config=_vision_config(64),
+        vision_config=vision_config(),
         image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
         pad_token_id=tokenizer.pad_token_id,
         scale_factor=2,

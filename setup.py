@@ -81,7 +81,12 @@ class BuildWithNinja(build_ext):
         compiler, nvcc = find_compiler(), find_nvcc()
         extra = shlex.split(os.environ.get("CXXFLAGS", ""))
         host = [*compiler, *HOST_FLAGS, *openmp_flags(compiler), *extra]
-        binding = [*host, "-O1", f"-I{pybind11.get_include()}", f"-I{sysconfig.get_path('include')}"]
+        binding = [
+            *host,
+            "-O1",
+            f"-I{pybind11.get_include()}",
+            f"-I{sysconfig.get_path('include')}",
+        ]
         libraries = shlex.split(os.environ.get("LDFLAGS", ""))
         if sys.platform == "darwin":
             libraries += ["-undefined", "dynamic_lookup"]

@@ -17,8 +17,7 @@ def why_unavailable(name: str, device: torch.device) -> str | None:
     try:
         module = import_module(f"{__name__}.{name}")
     except ImportError as error:
-        missing = "the compiled extension" if name == "cpu" else "Triton"
-        return f"{missing} is missing or does not load ({error})"
+        return f"Triton is missing or does not load ({error})" if name == "triton" else str(error)
     return module.why_unavailable(device)
 
 

@@ -14,7 +14,21 @@ _DTYPES = {torch.float32: 0, torch.float16: 1, torch.bfloat16: 2}
 
 @cache
 def extension() -> ModuleType:
-    return import_module("semvid_kernels._native")
+    try:
+        return import_module("semvid_kernels._native")
+    except ImportError as error:
+        raise ImportError(
+            f"the extension is missing or does not load ({error}); to build it, install a C++ "
+            "compiler and Python's headers, then reinstall with pip's --no-cache-dir"
+        ) from error
+
+
+def why_no_cuda_part() -> str | None:
+    try:
+        built = hasattr(extension(), "cuda_top_k")
+    except ImportError:
+        return "the extension is missing"
+    return None if built else "the extension was built without nvcc"
 
 
 def describe_tokens(tokens: Tensor) -> tuple[int, ...]:

@@ -21,10 +21,10 @@ def scan(video: Tensor, query: Tensor, plan: Plan) -> Scores:
             parts.append((tokens[:, own], frames[:, own], cosines[own]))
     all_tokens, all_frames, all_cosines = zip(*parts, strict=True)
     return Scores(
-        tokens=torch.cat(all_tokens, dim=1),
+        tokens=torch.cat(all_tokens, dim=1).float(),
         frames=exact(torch.cat(all_frames, dim=1)),
         query_state=torch.tensor([len(query), pooled], dtype=torch.int32),
-        cosines=torch.cat(all_cosines),
+        cosines=torch.cat(all_cosines).float(),
     )
 
 

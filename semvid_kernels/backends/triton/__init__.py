@@ -21,6 +21,8 @@ def why_unavailable(device: torch.device) -> str | None:
         return None
     if device.type != "cuda":
         return f"it takes CUDA tensors, or CPU ones under TRITON_INTERPRET=1; these are on {device}"
+    if torch.version.hip:
+        return "its kernels are sized for NVIDIA GPUs, and this torch is built for ROCm"
     major, minor = torch.cuda.get_device_capability(device)
     if major < 8:
         return f"Triton needs compute capability 8.0 or later, and {device} has {major}.{minor}"
@@ -41,5 +43,5 @@ def scan(video: Tensor, query: Tensor, plan: Plan) -> Scores:
     scores = empty_scores(video, len(query), plan)
     packed, scales = pack_query(query, video.dtype, plan, scores.query_state)
     steps, sums = scan_tokens(video, packed, scales, scores)
-    score_frames(video, steps, sums, scores, plan)
+    score_frames(video, steps, sums, scores)
     return scores

@@ -45,7 +45,7 @@ def frame_block(patches: int) -> tuple[int, int]:
     """A block that holds a whole frame's scores, and its warps. Few sizes, so few compilations."""
     if patches <= 256:
         return (128, 1) if patches <= 128 else (256, 2)
-    return (1024, 8) if patches <= 1024 else (4096, 16)
+    return (1024, 8) if patches <= 1024 else (4096, 8)
 
 
 @triton.jit

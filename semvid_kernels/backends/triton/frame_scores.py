@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..interface import Plan, Scores
+from ..interface import Scores
 from .common import (
     MINUS_INFINITY,
     MOVEMENT,
@@ -19,33 +19,6 @@ from .common import (
     row_block,
     sum_of_rows,
 )
-
-
-@triton.jit
-def _distance_to_previous(
-    norms: tl.tensor,
-    steps: tl.tensor,
-    field: tl.tensor,
-    frame: tl.tensor,
-    patches: tl.tensor,
-    own: tl.tensor,
-    released: tl.tensor,
-) -> tl.tensor:
-    inside, place = own < patches, frame * patches + own
-    a = tl.load(norms + place, inside, other=0.0)
-    b = tl.load(norms + place - tl.minimum(frame, 1) * patches, inside, other=0.0)
-    finite = (a >= 0) & (b >= 0)
-    a, b = tl.maximum(a, 0.0), tl.maximum(b, 0.0)
-    gap = tl.where(finite, tl.load(steps + place, inside, other=0.0), a * a + b * b)
-    cross = tl.where(finite, tl.load(steps + field + place, inside, other=0.0), 0.0)
-
-    # The angle's part of the unit distance. The first form is exactly 0 on a still frame, but
-    # cancels when the norms differ much; the second does neither.
-    alike = (a <= 2 * b) & (b <= 2 * a)
-    turn = tl.where(alike, gap - (a - b) * (a - b), 2 * (a * b - cross))
-    stretch = tl.div_rn(a, floored(a)) - tl.div_rn(b, floored(b))  # 0 unless a norm is tiny
-    unit_gap = tl.maximum(turn / (floored(a) * floored(b)), 0.0) + stretch * stretch
-    return tl.sqrt_rn(tl.where(released != 0, gap, tl.minimum(unit_gap, 4.0)))
 
 
 @triton.jit
@@ -96,7 +69,7 @@ def _relevance(
     return tl.where(count > 1, (first + second) / 2, first) / floored(mean_norm)
 
 
-@triton.jit(do_not_specialize=["frames", "patches", "slots", "released"])
+@triton.jit(do_not_specialize=["frames", "patches", "slots"])
 def _frame_scores_kernel(
     video: tl.tensor,
     steps: tl.tensor,
@@ -109,7 +82,6 @@ def _frame_scores_kernel(
     frames: tl.tensor,
     patches: tl.tensor,
     slots: tl.tensor,
-    released: tl.tensor,
     gram_stride: tl.tensor,
     frame_stride: tl.tensor,
     patch_stride: tl.tensor,
@@ -130,16 +102,16 @@ def _frame_scores_kernel(
         change, norm_after, norm_before = _change(sums, step_in, tiles, WIDTH, BLOCK)
         mean_norm = tl.where(step_in == frame, norm_after, norm_before)
         rows, count = tokens + RELEVANCE * field + frame * patches, 1
-        if released != 0:
+        if slots > 0:  # the released recipe
             rows, count = cosines + frame * slots * patches, tl.load(query_state)
         tl.store(frame_scores + frame, _relevance(rows, count, norms, patches, mean_norm))
         tl.store(frame_scores + frames + frame, change)
         tl.store(frame_scores + 2 * frames + frame, mean_norm)
     else:
         own = tile * TILE + tl.arange(0, TILE)
-        place, all_norms = frame * patches + own, tokens + NORM * field
-        movement = _distance_to_previous(all_norms, steps, field, step_in, patches, own, released)
-        movement += _distance_to_previous(all_norms, steps, field, step_out, patches, own, released)
+        place = frame * patches + own
+        movement = tl.load(steps + step_in * patches + own, own < patches)
+        movement += tl.load(steps + step_out * patches + own, own < patches)
         tl.store(tokens + MOVEMENT * field + place, movement / 2, own < patches)
 
         own_norms = tl.load(norms + own, own < patches, other=-1.0)
@@ -160,7 +132,7 @@ def _frame_scores_kernel(
         tl.store(tokens + PROTOTYPE * field + place, products / floored(own_norms), own < patches)
 
 
-def score_frames(video: Tensor, steps: Tensor, sums: Tensor, scores: Scores, plan: Plan) -> None:
+def score_frames(video: Tensor, steps: Tensor, sums: Tensor, scores: Scores) -> None:
     frames, patches, width = video.shape
     gram_stride = 0 if scores.gram is None else scores.gram.shape[2]
     launch(
@@ -168,7 +140,7 @@ def score_frames(video: Tensor, steps: Tensor, sums: Tensor, scores: Scores, pla
         frames * (ceil_div(patches, TILE.value) + 1),
         *(video, steps, sums, scores.gram),
         *(scores.tokens, scores.cosines, scores.query_state, scores.frames),
-        *(frames, patches, scores.cosines.shape[1], int(plan.released), gram_stride),
+        *(frames, patches, scores.cosines.shape[1], gram_stride),
         *(*video.stride(), width, row_block(width)),
         num_warps=8,
     )

@@ -45,7 +45,9 @@ def _mean_of_finite_rows(
         rows = start + tl.arange(0, 4)
         finite = tl.load(norms + rows, rows < end, other=-1.0) >= 0
         pointers = query + rows.to(tl.int64) * row_stride
-        total += tl.sum(load_tile(pointers, finite, columns, column_stride, WIDTH).to(tl.float32), 0)
+        total += tl.sum(
+            load_tile(pointers, finite, columns, column_stride, WIDTH).to(tl.float32), 0
+        )
     return total * weight
 
 

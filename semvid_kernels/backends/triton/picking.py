@@ -101,8 +101,8 @@ def _compute_row(
     """The Gram row of `pick`, where the whole matrix would take too much memory."""
     tl.debug_barrier()
     vector = frame_tokens + pick.to(tl.int64) * patch_stride
-    for start in range(0, patches, 64):
-        own = start + tl.arange(0, 64)
+    for start in range(0, patches, 32):
+        own = start + tl.arange(0, 32)
         rows = frame_tokens + own.to(tl.int64) * patch_stride
         products = products_with_sum(rows, own < patches, stride, vector, 1, stride, WIDTH)
         tl.store(row + own, products, own < patches)
@@ -146,7 +146,6 @@ def _pick_kernel(
     inside, first = own < patches, frame * patches
     field = frames.to(tl.int64) * patches
     norms = tl.load(tokens + NORM * field + first + own, inside, other=-1.0)
-    best = tl.load(tokens + BEST * field + first + own, inside, other=MINUS_INFINITY)
     finite = norms >= 0
     roles = tl.load(all_roles + first + own, inside & (has_taken != 0), other=DROPPED).to(tl.int32)
     roles = tl.where(inside, roles, OUTSIDE)
@@ -162,6 +161,7 @@ def _pick_kernel(
     wanted = object_ratio * tl.where(released != 0, rest, budget).to(tl.float64)
     objects = tl.minimum(_round_half_even(wanted), rest)
     tl.store(motion_counts + frame, rest - objects)
+    best = tl.load(tokens + BEST * field + first + own, inside, other=MINUS_INFINITY)
     if (columns > 0) & (objects > 0) & (tl.max(best) >= 0):
         corners = _corners(best, finite, roles == DROPPED, objects, columns)
         roles = tl.where(corners, OBJECT, roles)
@@ -198,6 +198,8 @@ def _pick_kernel(
             roles = tl.where(own == pick, OBJECT, roles)
 
     movement = tl.load(tokens + MOVEMENT * field + first + own, inside, other=0.0)
+    # Loaded again rather than held through the loop, where registers are short.
+    best = tl.load(tokens + BEST * field + first + own, inside, other=0.0)
     moved = movement
     if released != 0:
         best = tl.maximum(best, 0.0)
@@ -230,5 +232,6 @@ def pick(
         *(plan.beta, 0 if scores.gram is None else scores.gram.shape[2], *video.stride()),
         *(width, block),
         num_warps=warps,
+        maxnreg=255,  # left to itself, ptxas spills to stay within 128
     )
     return roles, motion_scores, motion_counts

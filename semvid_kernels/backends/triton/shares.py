@@ -35,7 +35,7 @@ def share(
     """Split `total` into `shares` by `weights`, leaving out entries whose weight is negative."""
     tl.debug_barrier()  # other threads wrote the weights
     lanes = tl.arange(0, BLOCK)
-    weight_sum, entries = tl.zeros((), tl.float64), 0
+    weight_sum, entries = tl.zeros((), tl.float64), tl.zeros((), tl.int32)
     for start in range(0, length, BLOCK):
         weight = tl.load(weights + start + lanes, start + lanes < length, other=-1.0)
         weight_sum += tl.sum(tl.maximum(weight, 0.0))

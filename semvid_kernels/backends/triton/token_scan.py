@@ -15,6 +15,7 @@ from ..interface import Scores, scratch_limit
 from .common import (
     BEST,
     INTERPRETED,
+    MIN_NORM,
     MINUS_INFINITY,
     NORM,
     RELEVANCE,
@@ -62,6 +63,18 @@ def _sum_runs(values: tl.tensor) -> tl.tensor:
     return tl.sum(tl.reshape(values, (values.shape[0], values.shape[1] // 8, 8)), 2)
 
 
+@triton.jit
+def _distances(a: tl.tensor, b: tl.tensor, gaps: tl.tensor, released: tl.tensor) -> tuple:
+    """From two tokens' norms and |a - b|^2: the recipe's distance, and whether it is accurate."""
+    # |a / A - b / B|^2 = (|a - b|^2 - (A - B)^2) / (A B) is exactly 0 on a still frame, but
+    # cancels where the tokens differ far more in length than in direction.
+    area = floored(a) * floored(b)
+    unit = tl.sqrt_rn(tl.maximum(gaps - (a - b) * (a - b), 0.0) / area)
+    unit_is_accurate = (tl.minimum(a, b) >= MIN_NORM) & (gaps <= 8 * unit * area)
+    accurate = tl.where(released, tl.minimum(a, b) >= 0, unit_is_accurate)
+    return tl.where(released, tl.sqrt_rn(gaps), unit), accurate
+
+
 @triton.jit(do_not_specialize=["frames", "patches", "slots", "pairs_per_tile", "keep_gram"])
 def _token_scan_kernel(
     video: tl.tensor,
@@ -70,12 +83,12 @@ def _token_scan_kernel(
     query_state: tl.tensor,
     tokens: tl.tensor,
     cosines: tl.tensor,
-    steps: tl.tensor,  # [2, T, P]: |a - b|^2 and a . b, with b in the previous frame
+    steps: tl.tensor,  # [T, P]: the distance to the previous frame
     sums: tl.tensor,  # [T, tiles, D]: each tile's share of the frame's mean
     gram: tl.tensor,
     frames: tl.tensor,
     patches: tl.tensor,
-    slots: tl.tensor,  # of `cosines`
+    slots: tl.tensor,  # of `cosines`, which only the released recipe has
     pairs_per_tile: tl.tensor,
     keep_gram: tl.tensor,
     gram_stride: tl.tensor,
@@ -118,7 +131,7 @@ def _token_scan_kernel(
         tile_sums = sums + tile_index.to(tl.int64) * WIDTH
         products = tl.zeros((TILE, BLOCK_N), tl.float32)
         squares = tl.zeros((TILE, BLOCK_D // 8), tl.float32)
-        gaps, crosses = squares, squares
+        squares_before, gaps = squares, squares
         for start in tl.range(0, WIDTH, BLOCK_D, num_stages=STAGES):  # prefetches every load
             columns = start + tl.arange(0, BLOCK_D)
             tile = load_tile(rows, inside, columns, stride, WIDTH)
@@ -129,16 +142,14 @@ def _token_scan_kernel(
             )
             now = tile.to(tl.float32)
             squares += _sum_runs(now * now)
+            squares_before += _sum_runs(before * before)
             gaps += _sum_runs((now - before) * (now - before))
-            crosses += _sum_runs(now * before)
             tl.store(tile_sums + columns, tl.sum(now, 0) / patches, columns < WIDTH)
 
         field = frames.to(tl.int64) * patches
         norms = norm_from_square(tl.sum(squares, 1))
         finite = norms >= 0
         tl.store(tokens + NORM * field + place, norms, inside)
-        tl.store(steps + place, tl.sum(gaps, 1), inside)
-        tl.store(steps + field + place, tl.sum(crosses, 1), inside)
 
         cosine_sum = tl.zeros((TILE,), tl.float32)
         best = tl.full((TILE,), MINUS_INFINITY, tl.float32)
@@ -163,12 +174,23 @@ def _token_scan_kernel(
         tl.store(tokens + RELEVANCE * field + place, cosine_sum / query_count, inside)
         tl.store(tokens + BEST * field + place, best, inside)
 
-        if tl.min(norms) < 0:  # rare: sum again without the tokens that are not finite
+        norms_before = norm_from_square(tl.sum(squares_before, 1))
+        distances, accurate = _distances(norms, norms_before, tl.sum(gaps, 1), slots > 0)
+        if tl.max((inside & ~accurate).to(tl.int32)) > 0:
+            # Rare. Knowing the norms, sum without broken tokens and subtract with no cancellation.
             tl.debug_barrier()
+            length = tl.where(slots > 0, 1.0, floored(norms))
+            ratio = tl.where(slots > 0, 1.0, tl.div_rn(length, floored(norms_before)))
+            gaps = tl.zeros((TILE, BLOCK_D // 8), tl.float32)
             for start in range(0, WIDTH, BLOCK_D):
                 columns = start + tl.arange(0, BLOCK_D)
-                clean = load_tile(rows, inside & finite, columns, stride, WIDTH).to(tl.float32)
-                tl.store(tile_sums + columns, tl.sum(clean, 0) / patches, columns < WIDTH)
+                a = load_tile(rows, inside & finite, columns, stride, WIDTH).to(tl.float32)
+                b = load_tile(rows_before, inside & (norms_before >= 0), columns, stride, WIDTH)
+                gap = a - ratio[:, None] * b.to(tl.float32)
+                gaps += _sum_runs(gap * gap)
+                tl.store(tile_sums + columns, tl.sum(a, 0) / patches, columns < WIDTH)
+            distances = tl.where(accurate, distances, tl.sqrt_rn(tl.sum(gaps, 1)) / length)
+        tl.store(steps + place, distances, inside)
 
     wanted = (inside & (keep_gram != 0))[:, None] & (other < gram_stride)[None, :]
     tl.store(gram + place[:, None] * gram_stride + other[None, :], block, wanted)
@@ -181,7 +203,7 @@ def scan_tokens(
     frames, patches, width = video.shape
     slots, parts, _ = query.shape
     tiles = ceil_div(patches, TILE.value)
-    steps = video.new_empty((2, frames, patches), dtype=torch.float32)
+    steps = video.new_empty((frames, patches), dtype=torch.float32)
     sums = video.new_empty((frames, tiles, width), dtype=torch.float32)
 
     gram_stride = ceil_div(patches, 16) * 16  # for wide stores

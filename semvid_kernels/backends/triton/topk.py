@@ -8,7 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from .. import interface
-from ..native import describe_top_k, extension
+from ..native import describe_top_k, extension, why_no_cuda_part
 from .common import DROPPED, frame_block, largest, launch
 
 MOTION = tl.constexpr(interface.MOTION)
@@ -39,16 +39,10 @@ def _top_k_kernel(
 
 @cache
 def why_no_cuda_top_k(device: torch.device) -> str | None:
-    if device.type != "cuda" or torch.version.hip:
-        return "the CUDA one needs an NVIDIA GPU"
-    try:
-        probe = getattr(extension(), "cuda_probe", None)
-    except ImportError:
-        return "the extension is not built"
-    if probe is None:
-        return "the extension was built without nvcc"
+    if device.type != "cuda":
+        return "the CUDA one needs a GPU"
     with torch.cuda.device(device):
-        return probe(device.index)
+        return why_no_cuda_part() or extension().cuda_probe(device.index)
 
 
 def top_k(scores: Tensor, counts: Tensor, roles: Tensor, starts: Tensor, indices: Tensor) -> None:

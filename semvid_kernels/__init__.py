@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _MODULES = {
-    "selection": ("Selection", "SemVID", "select"),
+    "selection": (
+        *("METHODS", "Scores", "Selection", "SemVID", "select"),
+        *("allocate_budgets", "mmr", "scan", "top_k"),
+    ),
     "models": ("Answer", "EncodedVideo", "VideoModel", "attach", "load"),
     "video": ("Video", "read_video"),
     "keyframes": ("Keyframes", "SemanticGraph", "prune_frames"),
@@ -26,9 +29,15 @@ if TYPE_CHECKING:
     from .models import VideoModel as VideoModel
     from .models import attach as attach
     from .models import load as load
+    from .selection import METHODS as METHODS
+    from .selection import Scores as Scores
     from .selection import Selection as Selection
     from .selection import SemVID as SemVID
+    from .selection import allocate_budgets as allocate_budgets
+    from .selection import mmr as mmr
+    from .selection import scan as scan
     from .selection import select as select
+    from .selection import top_k as top_k
     from .video import Video as Video
     from .video import read_video as read_video
 else:

@@ -7,6 +7,7 @@ from ..backends import choose_backend
 from . import checks
 from .method import Method, Request, Selection
 from .registry import resolve_method
+from .semvid import SemVID
 
 
 def select(
@@ -37,13 +38,13 @@ def select(
     frames, patches, _ = video.shape
     grid = checks.check_grid(grid, patches)
     settings = resolve_method(method)
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() and isinstance(method, (str, SemVID)):
         # Only here, since dispatching an operator costs more than a small kernel.
         from .compiled import select_in_graph
 
         return select_in_graph(video, query, keep, max_tokens, method, grid, backend)
 
-    total = checks.token_total(frames, patches, keep, max_tokens)
+    total = int(checks.token_total(frames, patches, keep, max_tokens))
     least = frames if settings.fills_every_frame else 1
     total = checks.raise_to_least(total, least, keep, max_tokens)
     backend, _ = choose_backend(backend, video.device)

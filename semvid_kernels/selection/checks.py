@@ -40,6 +40,16 @@ def check_tensor(
         raise ValueError(f"{name} is on device {value.device}; it must be on {device}")
 
 
+def check_per_token(
+    name: str, value: Tensor, like: Tensor, dtypes: tuple[torch.dtype, ...], axes: str = "TP"
+) -> None:
+    """`value` has an entry for each token of `like`, or with axes "T" for each frame."""
+    check_tensor(name, value, axes, dtypes, like.device)
+    expected = like.shape[: len(axes)]
+    if value.shape != expected:
+        raise ValueError(f"{name} must have shape {list(expected)}, got {list(value.shape)}")
+
+
 def check_size(name: str, frames: int, patches: int) -> None:
     if patches > MAX_PATCHES:
         raise ValueError(f"{name} has P = {patches} tokens a frame; the limit is {MAX_PATCHES}")
@@ -79,7 +89,7 @@ def check_fraction(name: str, value: Any) -> None:
 def check_integer(name: str, value: Any, least: int, most: int | None = None) -> None:
     if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise TypeError(f"{name} must be an integer, got {value!r}")
-    if value < least or (most is not None and value > most):
+    if int(value) < least or (most is not None and int(value) > most):
         allowed = f"at least {least}" if most is None else f"from {least} to {most}"
         raise ValueError(f"{name} must be {allowed}, got {value}")
 
@@ -97,10 +107,10 @@ def check_budget(keep: float | None, max_tokens: int | None) -> None:
             raise ValueError(f"keep must be a fraction in (0, 1], got {keep}{hint}")
 
 
-def token_total(frames: int, patches: int, keep: float | None, max_tokens: int | None) -> int:
-    """The tokens asked for, before any method's lower bound."""
+def token_total(frames: int, patches: int, keep: float | None, max_tokens: int | None) -> Any:
+    """The tokens asked for, before any method's lower bound. Symbolic while compiling."""
     if max_tokens is not None:
-        return torch.sym_min(int(max_tokens), frames * patches)
+        return torch.sym_min(max_tokens, frames * patches)
     return round((DEFAULT_KEEP if keep is None else float(keep)) * (frames * patches))
 
 

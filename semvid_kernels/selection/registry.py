@@ -1,6 +1,6 @@
 """Methods by name."""
 
-from .baselines import BASELINES
+from .baselines import BASELINES, Combined
 from .method import Method
 from .semvid import PRESETS
 
@@ -10,9 +10,11 @@ METHODS: dict[str, Method] = {**PRESETS, **BASELINES}
 def resolve_method(method: str | Method) -> Method:
     if isinstance(method, Method):
         return method
-    if not isinstance(method, str) or method not in METHODS:
-        raise ValueError(
-            f"method must be a settings object such as SemVID(), or one of {', '.join(METHODS)}; "
-            f"got {method!r}"
-        )
-    return METHODS[method]
+    if isinstance(method, str) and method in METHODS:
+        return METHODS[method]
+    if isinstance(method, str) and "+" in method:  # a budget rule + a picking rule
+        return Combined(*method.split("+", 1))
+    raise ValueError(
+        f"method must be a settings object such as SemVID(), or one of {', '.join(METHODS)}; "
+        f"got {method!r}"
+    )

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..backends import choose_backend
 from ..backends.interface import MAX_POOL_ABOVE, Plan, Scores
-from .checks import check_fraction, check_integer
+from .checks import check_fraction, check_integer, check_per_token
 from .method import Method, Request, Selection
 
 
@@ -84,15 +84,17 @@ class SemVID(Method):
 
     def budgets(self, request: Request, scores: Scores) -> Tensor:
         """The first half alone: int64 [T], from this method's `scan` on the request's back end."""
-        video = request.video
+        video, plan = request.video, self.plan(len(request.video), request.total)
+        _check_scores(scores, video, plan)
         _, steps = choose_backend(request.backend, video.device)
-        plan = self.plan(len(video), request.total)
         return steps.allocate(scores.frames, video.shape[1], plan)[0].to(video.device)
 
     def pick(self, request: Request, scores: Scores, budgets: Tensor) -> Selection:
         """The second half alone, on int64 budgets in [0, P] that sum to `request.total`."""
-        starts = budgets.cumsum(0) - budgets
-        return _pick(request, self._plan_for(request), scores, budgets.contiguous(), starts)
+        plan = self._plan_for(request)
+        _check_scores(scores, request.video, plan)
+        check_per_token("budgets", budgets, request.video, (torch.int64,), "T")
+        return _pick(request, plan, scores, budgets.contiguous(), budgets.cumsum(0) - budgets)
 
     def _plan_for(self, request: Request) -> Plan:
         frames, patches, _ = request.video.shape
@@ -101,6 +103,12 @@ class SemVID(Method):
                 f"grid is None, but corners need (rows, columns) with rows * columns = {patches}"
             )
         return self.plan(frames, request.total, request.grid[1] if request.grid else 0)
+
+
+def _check_scores(scores: Scores, video: Tensor, plan: Plan) -> None:
+    check_per_token("scores", scores.best, video, (torch.float32,))
+    if plan.released != (scores.cosines.shape[1] > 0):
+        raise ValueError("scores come from a scan by the other recipe; pass this method to scan")
 
 
 def _pick(

@@ -65,14 +65,16 @@ def mmr(
     compared with. A count is cut to the tokens that are left.
     """
     checks.check_video(video)
-    _check_like_tokens("relevance", relevance, video, checks.DTYPES)
+    checks.check_per_token("relevance", relevance, video, checks.DTYPES)
     checks.check_fraction("mmr_lambda", mmr_lambda)
     counts, taken = _counts_and_taken(counts, taken, video)
     steps = _steps(backend, video)
     plan = Plan(object_ratio=1.0, mmr_lambda=float(mmr_lambda))
     scores = steps.scan(video, video[0, :1], plan)  # for the norms and products alone
     bound = -LAST / 4
-    scores.tokens[RELEVANCE] = relevance.detach().float().clamp(-bound, bound).nan_to_num(-2 * bound)
+    scores.tokens[RELEVANCE] = (
+        relevance.detach().float().clamp(-bound, bound).nan_to_num(-2 * bound)
+    )
     roles, _, _ = steps.pick(video, scores, counts.minimum((~taken).sum(1)), plan, taken)
     return roles == OBJECT
 
@@ -99,26 +101,17 @@ def _steps(backend: str, tensor: Tensor) -> Backend:
     return choose_backend(backend, tensor.device)[1]
 
 
-def _check_like_tokens(
-    name: str, value: Tensor, like: Tensor, dtypes: tuple[torch.dtype, ...], axes: str = "TP"
-) -> None:
-    checks.check_tensor(name, value, axes, dtypes, like.device)
-    expected = like.shape[: len(axes)]
-    if value.shape != expected:
-        raise ValueError(f"{name} must have shape {list(expected)}, got {list(value.shape)}")
-
-
 def _counts_and_taken(
     counts: Tensor | int, taken: Tensor | None, like: Tensor
 ) -> tuple[Tensor, Tensor]:
     frames, patches = like.shape[:2]
     if isinstance(counts, Tensor):
-        _check_like_tokens("counts", counts, like, _INTEGERS, "T")
+        checks.check_per_token("counts", counts, like, _INTEGERS, "T")
         counts = counts.long().clamp(0, patches).contiguous()
     else:
         checks.check_integer("counts", counts, 0)
         counts = like.new_full((frames,), min(counts, patches), dtype=torch.int64)
     if taken is None:
         return counts, like.new_zeros((frames, patches), dtype=torch.bool)
-    _check_like_tokens("taken", taken, like, (torch.bool,))
+    checks.check_per_token("taken", taken, like, (torch.bool,))
     return counts, taken.contiguous()

@@ -1,12 +1,17 @@
 import os
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-if not torch.cuda.is_available():
+from tests.interpreter import speed_up_interpreter
+
+if not torch.cuda.is_available() and find_spec("triton"):
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is first imported
+    speed_up_interpreter()
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)  # the workers already fill the cores
 
@@ -28,3 +33,16 @@ def shared_data():
 @pytest.fixture(scope="session")
 def device():
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@pytest.fixture(params=["reference", "cpu", "triton"])
+def backend(request):
+    """Each back end. One that is missing fails, since `make test` builds them all."""
+    if request.param == "triton" and sys.platform != "linux":
+        pytest.skip("Triton runs on Linux only")
+    return request.param
+
+
+@pytest.fixture
+def backend_device(backend, device):
+    return torch.device("cpu") if backend == "cpu" else device

@@ -1,0 +1,111 @@
+"""Compiles what `select` launches for cards that are not here, and prints the facts as JSON.
+
+A program of its own, since a process has either the interpreter or the compiler. Launches go
+through Triton's own argument specialisation, so these are the very kernels that a card would run.
+"""
+
+import json
+import random
+import re
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+import semvid_kernels as sk
+from semvid_kernels.backends import triton as backend
+
+# T, P, D, N, method: between them, every block size, with and without a Gram or a split query.
+CASES = {
+    "typical": (94, 112, 2560, 12, "semvid"),
+    "long query": (32, 196, 2560, 40, "semvid"),
+    "pooled query": (24, 640, 2560, 200, "semvid-llava"),
+    "short pooled query": (2, 1100, 2560, 12, sk.SemVID(recipe="released", pool_above=8)),
+    "no gram": (40, 1000, 960, 12, "semvid"),
+    "over 2^31 values": (512, 4096, 2560, 12, "semvid"),
+}
+
+
+def launches_of(case, dtype, architecture):
+    """Tensors on the meta device hold no values, so any wait for the device would raise."""
+    frames, patches, width, length, method = case
+    triton.runtime.driver.set_active(
+        SimpleNamespace(
+            get_current_target=lambda: GPUTarget("cuda", architecture, 32),
+            get_current_device=lambda: architecture,
+            get_current_stream=lambda device: 0,
+        )
+    )
+    kernels = []
+    triton.JITFunction.__getitem__ = lambda self, grid: (
+        lambda *args, **kwargs: kernels.append(self.warmup(*args, grid=grid, **kwargs))
+    )
+    video = torch.empty((frames, patches, width), dtype=dtype, device="meta")
+    sk.select(video, video.new_empty(length, width), 0.25, method, (1, patches), "triton")
+    return kernels
+
+
+def refills_a_tile_in_flight(ttgir):
+    """Whether a loop reads a tile into registers yet does not wait for the tensor cores."""
+    loops = re.findall(r"^( +)[^\n]*scf\.for(.*?)^\1}", ttgir, re.MULTILINE | re.DOTALL)
+    return any(
+        "warp_group_dot " in body and "local_load" in body and "pendings = 0" not in body
+        for _, body in loops
+    )
+
+
+def facts(kernel):
+    with tempfile.TemporaryDirectory() as folder:
+        cubin = Path(folder, "kernel.cubin")
+        cubin.write_bytes(kernel.asm["cubin"])
+        usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin])
+    ptx = kernel.asm["ptx"]
+    return {
+        "name": kernel.name,
+        "shared": kernel.metadata.shared,
+        "spilled": int(re.search(rb"STACK:(\d+)", usage)[1]),
+        "tensor_cores": sorted(set(re.findall(r"wgmma\.mma_async|mma\.sync", ptx))),
+        "tf32": "tf32" in ptx,
+        "copy_bytes": sorted(set(re.findall(r"cp\.async\.c[ag]\S+ \[.*?\], \[.*?\], (\w+)", ptx))),
+        "narrow_loads": len(re.findall(r"ld\.global\.[bu]16", ptx)),
+        "tile_hazard": refills_a_tile_in_flight(kernel.asm["ttgir"]),
+    }
+
+
+def count_variants():
+    """The kernels that 50 videos of one model would compile, without compiling them."""
+    variants, generator = defaultdict(set), random.Random(0)
+
+    def note(*, key, fn, **_):
+        variants[fn.name].add(str(key))
+        return True
+
+    triton.knobs.runtime.jit_cache_hook = note
+    for _ in range(50):
+        frames, patches, length = (round(2 ** generator.uniform(0, top)) for top in (10, 12, 8))
+        for method in ("semvid", "semvid-qwen2.5"):
+            launches_of((frames, patches, 2560, length, method), torch.bfloat16, 90)
+    return {name: len(keys) for name, keys in variants.items()}
+
+
+if __name__ == "__main__":
+    backend.why_unavailable = lambda device: None
+    if sys.argv[1] == "variants":
+        result = count_variants()
+    else:
+        known = {}
+        result = {
+            f"{name}/{dtype}": [
+                known.get(kernel.hash) or known.setdefault(kernel.hash, facts(kernel))
+                for kernel in launches_of(case, getattr(torch, dtype), int(sys.argv[1]))
+            ]
+            for name, case in CASES.items()
+            for dtype in ("float32", "float16", "bfloat16")
+        }
+    print(json.dumps(result))

@@ -1,0 +1,74 @@
+"""What can be known of the GPU kernels without a GPU."""
+
+import json
+import os
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("triton")
+
+SHARED_MEMORY = {80: 163 * 1024, 89: 99 * 1024, 90: 227 * 1024}  # the most that one block may take
+ARCHITECTURES = pytest.mark.parametrize("architecture", SHARED_MEMORY)
+
+
+@cache
+def compile_ahead(argument):
+    result = subprocess.run(
+        [sys.executable, "-m", "tests.backends.ahead_of_time", str(argument)],
+        cwd=Path(__file__).parents[2],
+        env={**os.environ, "TRITON_INTERPRET": "0"},
+        capture_output=True,
+    )
+    assert result.returncode == 0, result.stderr.decode()
+    return json.loads(result.stdout)
+
+
+def kernels(architecture, name=""):
+    found = [
+        (case, kernel)
+        for case, launches in compile_ahead(architecture).items()
+        for kernel in launches
+        if name in kernel["name"]
+    ]
+    assert found
+    return found
+
+
+@ARCHITECTURES
+def test_every_kernel_compiles_within_shared_memory(architecture):
+    for case, kernel in kernels(architecture):
+        assert kernel["shared"] <= SHARED_MEMORY[architecture], (case, kernel)
+        assert not kernel["tf32"], (case, kernel)
+
+
+def test_a_call_is_seven_launches_and_never_waits():
+    for case, launches in compile_ahead(90).items():
+        assert len({kernel["name"] for kernel in launches}) == len(launches) == 7, case
+
+
+def test_nothing_spills_on_hopper():
+    assert [(case, kernel["name"]) for case, kernel in kernels(90) if kernel["spilled"]] == []
+
+
+@ARCHITECTURES
+def test_the_16_bit_scan_has_wide_loads_and_tensor_cores(architecture):
+    for case, kernel in kernels(architecture, "token_scan"):
+        if case.endswith("16"):
+            expected = "wgmma.mma_async" if architecture == 90 else "mma.sync"
+            assert kernel["tensor_cores"] == [expected], case
+            assert kernel["copy_bytes"] == ["0x10"], case
+            assert kernel["narrow_loads"] == 0, case
+
+
+def test_no_tile_is_refilled_while_tensor_cores_read_it():
+    assert [case for case, kernel in kernels(90) if kernel["tile_hazard"]] == []
+
+
+def test_fifty_videos_compile_few_variants():
+    variants = compile_ahead("variants")
+    assert len(variants) == 7
+    assert max(variants.values()) <= 8, variants

@@ -1,0 +1,73 @@
+"""`select` inside torch.compile and CUDA graphs."""
+
+import pytest
+import torch
+
+import semvid_kernels as sk
+from semvid_kernels.selection.samples import sample_inputs, squarest_grid
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def poisoned_buffers():
+    """Tracing needs the real `new_empty`."""
+    torch.compiler.reset()
+
+
+def prune(video, query, grid, **options):
+    selection = sk.select(video * 2, query, grid=grid, **options)
+    return video.flatten(0, 1)[selection.indices], selection
+
+
+def assert_same(compiled, shape, device, **options):
+    arguments = (*sample_inputs(shape, 5, device=device), squarest_grid(shape[1]))
+    (kept, selection), (wanted, expected) = (f(*arguments, **options) for f in (compiled, prune))
+    assert torch.equal(kept, wanted)
+    assert all(map(torch.equal, selection[:3], expected[:3]))
+    assert selection.backend == expected.backend
+
+
+def test_one_graph_with_changing_shapes(device):
+    compiled = torch.compile(prune, fullgraph=True)
+    for shape in [(4, 20, 16), (7, 30, 16), (5, 42, 16)]:  # 0.125 * 210 is a tie
+        assert_same(compiled, shape, device, keep=0.125, method="semvid-qwen2.5")
+
+
+def test_changing_settings(device):
+    compiled = torch.compile(prune, fullgraph=True, backend="aot_eager")
+    for options in [
+        {"keep": 0.5, "method": sk.SemVID(alpha=0.2, corners=True)},
+        {"keep": 0.3, "method": sk.SemVID(alpha=0.9, corners=True)},
+        {"max_tokens": 30, "method": sk.METHODS["semvid-llava"], "backend": "reference"},
+        {"max_tokens": 999},
+        {"max_tokens": 2, "method": sk.SemVID(context=0)},
+    ]:
+        assert_same(compiled, (4, 20, 16), device, **options)
+
+
+@needs_gpu
+@pytest.mark.parametrize("method", ["semvid", "semvid-qwen2.5"])
+@pytest.mark.parametrize("index", range(max(1, torch.cuda.device_count())))
+def test_graph_replay_on_a_side_stream_of_each_device(method, index):
+    device = torch.device("cuda", index)
+    video, query = sample_inputs((9, 112, 256), 60, torch.bfloat16, device)
+    sk.select(video, query, 0.125, method, (8, 14))  # compiles, with device 0 current
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.device(device), torch.cuda.graph(graph, stream=torch.cuda.Stream(device)):
+        captured = sk.select(video, query, 0.125, method, (8, 14))
+    video.copy_(sample_inputs(video.shape, seed=1)[0])
+    graph.replay()
+    assert torch.equal(captured.indices, sk.select(video, query, 0.125, method, (8, 14)).indices)
+
+
+@needs_gpu
+def test_nothing_waits_for_the_device():
+    video, query = sample_inputs((9, 112, 256), 12, torch.bfloat16, "cuda")
+    expected = sk.select(video, query)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        selection = sk.select(video, query)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert torch.equal(selection.indices, expected.indices)

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+OLDEST_TRANSFORMERS := 5.17.0
+SOURCES := $(wildcard csrc/*.* csrc/*/*.*)
+
+# The demo reads these from the environment, unexpanded, so that quotes and $ stay text.
+override VIDEO := $(value VIDEO)
+override QUESTION := $(value QUESTION)
+export VIDEO QUESTION
+
+.PHONY: demo test lint test-oldest-transformers test-sanitizers test-install benchmark
+
+demo: $(VENV)/installed
+	$(BIN)/semvid demo -- "$$VIDEO" "$$QUESTION"
+
+test: lint
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+test-oldest-transformers: $(VENV)/installed $(VENV)/oldest-transformers
+	PYTHONPATH=$(VENV)/oldest-transformers $(BIN)/pytest -p no:huggingface_hub tests/models
+
+test-sanitizers: $(VENV)/installed
+	PYTHON=$(BIN)/python scripts/sanitize.sh
+
+test-install: $(VENV)/installed
+	$(BIN)/pytest tests/install -m install
+
+benchmark: $(VENV)/installed
+	$(BIN)/python -m benchmarks.report --out "docs/speed-$$($(BIN)/python -c \
+		'import torch; print("gpu" if torch.cuda.is_available() else "cpu")').md"
+
+$(VENV)/installed: pyproject.toml setup.py $(SOURCES)
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@
+
+# That release and the libraries that it pins, to go in front of the environment's own.
+$(VENV)/oldest-transformers: | $(VENV)/installed
+	rm -rf $@.partial
+	$(BIN)/pip install --quiet --target $@.partial transformers==$(OLDEST_TRANSFORMERS)
+	rm -rf $@.partial/numpy*
+	mv $@.partial $@

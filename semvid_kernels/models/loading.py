@@ -10,6 +10,7 @@ from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
+from ..devices import choose_device, choose_dtype
 from .registry import adapter_class
 from .video_model import VideoModel
 
@@ -22,7 +23,7 @@ class ModelUnavailableError(OSError):
 
 
 def default_model(device: str | torch.device | None = None) -> str:
-    return GPU_MODEL if _device(device).type == "cuda" else CPU_MODEL
+    return GPU_MODEL if choose_device(device).type == "cuda" else CPU_MODEL
 
 
 def load(
@@ -39,8 +40,8 @@ def load(
         dtype: the default is bfloat16 where the device is fast at it, and otherwise float16 on a
             GPU and float32 on a CPU.
     """
-    device = _device(device)
-    dtype = _dtype(dtype, device)
+    device = choose_device(device)
+    dtype = choose_dtype(dtype, device)
     name = default_model(device) if name is None else os.fspath(name)
     source = str(Path(name).expanduser()) if name.startswith("~") else name
     with _fetching(name):
@@ -60,24 +61,3 @@ def _fetching(name: str) -> Iterator[None]:
     except (OSError, HFValidationError, SafetensorError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise ModelUnavailableError(f"cannot load model {name!r}: {reason}") from error
-
-
-def _device(device: str | torch.device | None) -> torch.device:
-    if device is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    device = torch.device(device)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise ValueError(f"device is {device}, but torch sees {torch.cuda.device_count()} GPUs")
-    return device
-
-
-def _dtype(dtype: str | torch.dtype | None, device: torch.device) -> torch.dtype:
-    if dtype is None:
-        if device.type == "cpu":
-            return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-        fast = device.type != "cuda" or torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.bfloat16 if fast else torch.float16
-    resolved = getattr(torch, dtype, None) if isinstance(dtype, str) else dtype
-    if resolved not in (torch.float32, torch.bfloat16, torch.float16):
-        raise ValueError(f"dtype must be float32, bfloat16 or float16, got {dtype!r}")
-    return resolved

@@ -29,6 +29,7 @@ class VideoModel:
         self._adapter = make_adapter(model, processor)
         config = self._adapter.model.config
         self.name: str = config.name_or_path or config.model_type
+        self.merged_frames: int = self._adapter.merged_frames  # behind each frame of tokens
         self._runner = Runner(model, self._adapter)
         weakref.finalize(self._runner, self._runner.feeder.hook.remove)
 
@@ -48,6 +49,21 @@ class VideoModel:
         if frames < 1:
             raise ValueError(f"max_video_tokens is {max_video_tokens}, less than one frame takes")
         return frames * self._adapter.merged_frames
+
+    def token_shape(
+        self, frames: int, height: int, width: int, max_video_tokens: int = MAX_VIDEO_TOKENS
+    ) -> tuple[int, int, int]:
+        """The (token frames, rows, columns) that `encode` makes of such a video."""
+        for name, size in (("frames", frames), ("height", height), ("width", width)):
+            check_integer(name, size, 1)
+        count = self._token_frames(min(frames, self.max_frames(max_video_tokens)))
+        return count, *self._adapter.frame_grid(height, width, max_video_tokens // count, count)
+
+    def count_tokens(
+        self, frames: int, height: int, width: int, max_video_tokens: int = MAX_VIDEO_TOKENS
+    ) -> int:
+        """The tokens of such a video before pruning, without encoding it."""
+        return math.prod(self.token_shape(frames, height, width, max_video_tokens))
 
     def complete(self, prompt: str, max_new_tokens: int = 128) -> str:
         """The greedy reply to a message without a video."""
@@ -89,10 +105,10 @@ class VideoModel:
                 stacklevel=3,
             )
             used = np.linspace(0, len(used) - 1, most).round().astype(np.int64)
-        count, merged = self._token_frames(len(used)), adapter.merged_frames
         _, height, width, _ = frames.shape
-        grid = adapter.frame_grid(height, width, max_video_tokens // count, count)
-        check_size("video", count, math.prod(grid))
+        count, rows, columns = self.token_shape(len(used), height, width, max_video_tokens)
+        grid, merged = (rows, columns), self.merged_frames
+        check_size("video", count, rows * columns)
 
         def pixels(start: int, stop: int) -> Pixels:
             chunk = torch.as_tensor(frames[used[start * merged : stop * merged]])

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from math import inf
 from statistics import fmean
 from typing import Any
 
@@ -12,7 +13,7 @@ from .store import Row
 
 FORMAT = 1
 # The name in a summary, the name in a row, and the most that a value can be.
-DIAGNOSTICS = (("KL", "kl", None), ("top-1", "top1", 100), ("ER", "er", None), ("CS", "cs", None))
+_DIAGNOSTICS = (("KL", "kl", inf), ("top-1", "top1", 100), ("ER", "er", inf), ("CS", "cs", inf))
 _COSTS = ("frames", "tokens", "tokens_total", "tflops")
 
 Summary = dict[str, Any]
@@ -94,10 +95,10 @@ def _choice(scored: Sequence[_Pair]) -> Iterator[tuple[str, Estimate]]:
 
 
 def _diagnostics(answered: Sequence[_Pair]) -> Iterator[tuple[str, Estimate]]:
-    for name, field, most in DIAGNOSTICS:
+    for name, field, most in _DIAGNOSTICS:
         if pairs := [(example, row) for example, row in answered if field in row]:
             values, videos = [row[field] for _, row in pairs], [e.video for e, _ in pairs]
-            yield name, estimate_mean(values, videos, most=most or float("inf"))
+            yield name, estimate_mean(values, videos, most=most)
 
 
 def _column(rows: Sequence[Row], name: str) -> list[float]:

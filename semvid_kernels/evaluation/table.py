@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from .summary import DIAGNOSTICS, Summary
+from .summary import Summary
 
-_WITH_ERRORS = {name for name, *_ in DIAGNOSTICS}
+_WITH_ERRORS = {"KL": ".4f", "top-1": ".1f", "ER": ".4g", "CS": ".2f"}
 _COUNTS = ("unparsed", "failed", "missing")
 _COSTS = (("frames", "frames", ".1f"), ("tokens", "tokens", ".0f"), ("TFLOPs", "tflops", ".3g"))
 
@@ -13,8 +13,8 @@ def format_summary(summary: Summary) -> str:
     entries = summary["variants"]
     names = {name for entry in entries for name in entry["intervals"]}
     notes = [
-        *(["Scores are percentages, [with 95% intervals]."] if names - _WITH_ERRORS else []),
-        *(["± is one standard error."] if names & _WITH_ERRORS else []),
+        *(["Scores are percentages, [with 95% intervals]."] if names - _WITH_ERRORS.keys() else []),
+        *(["± is one standard error."] if names & _WITH_ERRORS.keys() else []),
     ]
     parts = [_table(entries, [_scores(entry, entries) for entry in entries]), " ".join(notes)]
     if any(costs := [_costs(entry) for entry in entries]):
@@ -26,8 +26,8 @@ def _scores(entry: Summary, entries: Sequence[Summary]) -> dict[str, str]:
     cells = {}
     for name, interval in entry["intervals"].items():
         error = entry["standard_errors"][name]
-        if name in _WITH_ERRORS:
-            cells[name] = f"{entry[name]:.3g}" + ("" if error is None else f" ± {error:.2g}")
+        if spec := _WITH_ERRORS.get(name):
+            cells[name] = f"{entry[name]:{spec}}" + ("" if error is None else f" ± {error:{spec}}")
         else:
             bounds = f" [{interval[0]:.1f}, {interval[1]:.1f}]" if interval else ""
             cells[name] = f"{entry[name]:.2f}{bounds}"

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from ..selection import METHODS, Method, check_budget, resolve_method
-from ..selection.baselines import Combined
 
 # Which of the frames read go to the model. The last two keep as many as frame pruning does.
 FRAME_CHOICES = {"all": "", "pruned": "AFP", "even": "even frames", "best": "best frames"}
@@ -58,7 +57,7 @@ class Variant:
 def parse_method(text: str) -> Method:
     """A method from `name`, `name:setting=value:setting=value` or `budgets+picks`."""
     name, *changes = text.split(":")
-    method: Any = Combined(*name.split("+", 1)) if "+" in name else resolve_method(name)
+    method: Any = resolve_method(name)
     known = [field.name for field in fields(method)]
     settings = {}
     for change in changes:

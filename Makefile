@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-OLDEST_TRANSFORMERS := 5.17.0
+OLDEST_transformers := transformers==5.17.0
+OLDEST_torch := torch==2.11.0 torchvision==0.26.0
 SOURCES := $(wildcard csrc/*.* csrc/*/*.*)
 
 # The demo reads these from the environment, unexpanded, so that quotes and $ stay text.
@@ -22,14 +23,15 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
+# The newest hub's pytest plugin would be looked for in the older hub, which lacks it.
 test-oldest-transformers: $(VENV)/installed $(VENV)/oldest-transformers
 	PYTHONPATH=$(VENV)/oldest-transformers $(BIN)/pytest -p no:huggingface_hub tests/models
 
 test-sanitizers: $(VENV)/installed
 	PYTHON=$(BIN)/python scripts/sanitize.sh
 
-test-install: $(VENV)/installed
-	$(BIN)/pytest tests/install -m install
+test-install: $(VENV)/installed $(VENV)/oldest-torch
+	OTHER_TORCH=$(VENV)/oldest-torch $(BIN)/pytest tests/install -m install
 
 benchmark: $(VENV)/installed
 	$(BIN)/python -m benchmarks.report --out "docs/speed-$$($(BIN)/python -c \
@@ -41,8 +43,8 @@ $(VENV)/installed: pyproject.toml setup.py $(SOURCES)
 	touch $@
 
 # That release and the libraries that it pins, to go in front of the environment's own.
-$(VENV)/oldest-transformers: | $(VENV)/installed
+$(VENV)/oldest-%: | $(VENV)/installed
 	rm -rf $@.partial
-	$(BIN)/pip install --quiet --target $@.partial transformers==$(OLDEST_TRANSFORMERS)
+	$(BIN)/pip install --quiet --target $@.partial $(OLDEST_$*)
 	rm -rf $@.partial/numpy*
 	mv $@.partial $@

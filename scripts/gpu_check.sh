@@ -7,29 +7,34 @@ set -uo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
 out=${1:-gpu-check}
-mkdir -p "$out"
-export PYTHONUNBUFFERED=1 HF_HUB_OFFLINE=1 PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}"
-unset TRITON_INTERPRET
-rm -f "$out/failed"
-
-stage() {
-    local name=$1 limit=$2 started=$SECONDS
-    shift 2
-    if timeout "$limit" "$@" >"$out/$name.log" 2>&1; then
-        echo "== $name: passed in $((SECONDS - started)) s"
-    else
-        echo "== $name: FAILED with status $? (124 is the limit of $limit s)"
-        tail -n 25 "$out/$name.log"
-        echo "$name" >>"$out/failed"
-    fi
-}
-
 if ! "$python" -c 'import torch, sys; sys.exit(not torch.cuda.is_available())'; then
     echo "gpu_check: $python has no torch that sees a GPU" >&2
     exit 2
 fi
 
-stage build 50 "$python" setup.py build_ext --inplace
+mkdir -p "$out"
+export PYTHONUNBUFFERED=1 HF_HUB_OFFLINE=1 PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}"
+export PATH="$PATH:${CUDA_HOME:-/usr/local/cuda}/bin"
+unset TRITON_INTERPRET
+rm -f "$out"/speed-gpu.{md,png}  # an earlier run's must not pass for this one's
+logs=$(mktemp -d)
+trap 'tail -v -n +1 "$logs"/* >"$out/logs.txt"; rm -rf "$logs"' EXIT
+
+# At the limit comes an interrupt first, on which pytest still reports the failures so far.
+stage() {
+    local name=$1 limit=$2 started=$SECONDS
+    shift 2
+    if timeout --signal INT --kill-after 4 "$limit" "$@" >"$logs/$name" 2>&1; then
+        echo "== $name: passed in $((SECONDS - started)) s"
+        grep -E '^SKIPPED|^[0-9]+ passed|SUMMARY' "$logs/$name"
+    else
+        echo "== $name: FAILED with status $? (124 or 137 is the limit of $limit s)"
+        tail -n 25 "$logs/$name"
+        echo "$name" >>"$logs/failed"
+    fi
+}
+
+stage build 40 "$python" setup.py build_ext --inplace
 
 # These share the GPU, and most of their time goes to compiling on the CPU.
 pytest=("$python" -m pytest -q --tb=short --show-capture=no)
@@ -41,13 +46,16 @@ for method in ("semvid", "semvid-qwen2.5"):
 torch.cuda.synchronize()'
 export OMP_NUM_THREADS=1
 stage doctor 200 "$python" -m semvid_kernels doctor &
-stage kernels 200 "${pytest[@]}" -n 8 tests/selection tests/backends \
+stage kernels 200 "${pytest[@]}" -n 8 --dist worksteal tests/selection tests/backends \
     --ignore tests/backends/test_compiled_kernels.py &
-stage qwen 200 "${pytest[@]}" -n 4 tests/models -k qwen -m "not weights" &
+stage models 200 "${pytest[@]}" -n 4 --dist worksteal tests/models -m "not weights" \
+    -k "not smolvlm" &  # its processor needs num2words
 for tool in memcheck racecheck; do
-    # Without torch's caching allocator, each buffer has bounds of its own.
+    # Without torch's caching allocator, each buffer has bounds of its own. API errors are left
+    # to their callers, since libraries probe the driver with calls that may fail.
     stage "$tool" 200 env PYTORCH_NO_CUDA_MEMORY_CACHING=1 \
-        compute-sanitizer --tool "$tool" --error-exitcode 1 "$python" -c "$small_case" &
+        compute-sanitizer --tool "$tool" --report-api-errors no --error-exitcode 1 \
+        "$python" -c "$small_case" &
 done
 wait
 unset OMP_NUM_THREADS
@@ -56,5 +64,5 @@ stage speed 130 "$python" -m benchmarks.report --out "$out/speed-gpu.md" \
     -k "test_top_k or (main and bfloat16 and not llava and not qwen2.5)"
 stage table6 80 "${pytest[@]}" -s --benchmark-quiet benchmarks/test_models_table6.py
 
-cat "$out/doctor.log" "$out/speed-gpu.md" "$out/table6.log"
-[ ! -e "$out/failed" ]
+cat "$logs/doctor" "$out/speed-gpu.md" "$logs/table6"
+[ ! -e "$logs/failed" ]

@@ -1,5 +1,6 @@
 """Evidence Retention and Connectivity Strength (Eqs. 11 to 15 of the SemVID paper)."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -119,23 +120,25 @@ def _attention_blocks(
     """Attention from `sources` to the video tokens, as a mean over heads: [rows, K] a block."""
     heads, length, width = layer.queries.shape
     keys = (layer.keys if causal else layer.keys[:, video]).float()
-    count = max(1, BLOCK_BYTES // (4 * heads * keys.shape[1]))
+    count = max(1, min(len(sources), BLOCK_BYTES // (4 * heads * keys.shape[1])))
+    scratch = keys.new_empty(2, heads * count * keys.shape[1])  # fresh pages cost a CPU dearly
     source_list = sources.tolist()
     for first in range(0, len(sources), count):
         rows = slice(first, first + count)
         block = sources[rows]
         earliest, reach = source_list[first], source_list[rows][-1] + 1
         seen = keys[:, :reach] if causal else keys
+        shape = (heads, len(block), seen.shape[1])
+        scores, shares = (part[: math.prod(shape)].view(shape) for part in scratch)
         # Heads that share keys are stacked as rows: [key heads, heads in a group * rows, width].
         queries = (layer.scale * layer.queries[:, block].float()).reshape(len(keys), -1, width)
-        scores = (queries @ seen.mT).view(heads, len(block), -1)
-        if not causal:
-            yield rows, scores.softmax(-1).mean(0)
-            continue
-        if layer.mask is None:
+        torch.bmm(queries, seen.mT, out=scores.view(len(keys), -1, shape[2]))
+        if causal and layer.mask is not None:
+            scores.masked_fill_(~layer.mask[block, :reach], -torch.inf)
+        elif causal:
             later = torch.arange(earliest, reach, device=block.device) > block[:, None]
             scores[..., earliest:].masked_fill_(later, -torch.inf)
-        else:
-            scores.masked_fill_(~layer.mask[block, :reach], -torch.inf)
-        weights = torch.nn.functional.pad(scores.softmax(-1).mean(0), (0, length - reach))
-        yield rows, weights[:, video]
+        weights = torch.softmax(scores, -1, out=shares).mean(0)
+        if causal:
+            weights = torch.nn.functional.pad(weights, (0, length - reach))[:, video]
+        yield rows, weights

@@ -1,7 +1,7 @@
 """The one hook: it puts visual features into a short prompt as the language model receives it."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from transformers import Cache
 
 from .adapter import Adapter
+from .caches import find_cache
 
 TEXT = -1
 
@@ -57,7 +58,7 @@ class Feeder:
         feed = self.call.feed
         if feed is None:  # every decoded token takes this way out
             return None
-        embeds, cache = kwargs["inputs_embeds"], find_cache(kwargs.values())
+        embeds, cache = kwargs["inputs_embeds"], find_cache(kwargs)
         batch, length, _ = embeds.shape
         source = feed.source[:, feed.fed : feed.fed + length]
         source = source.repeat_interleave(batch // len(source), 0)  # beams and samples
@@ -94,11 +95,6 @@ def _one_sequence_a_row(module: Any, kwargs: dict[str, Any], cache: Cache | None
             extra[f"cu_seq_lens_{side}"] = embeds.new_tensor([0, size], dtype=torch.int32)
             extra[f"max_length_{side}"] = size
     return extra
-
-
-def find_cache(values: Iterable[Any]) -> Cache | None:
-    """By type, since versions of transformers name the keyword differently."""
-    return next((value for value in values if isinstance(value, Cache)), None)
 
 
 def as_position_ids(positions: Tensor) -> Tensor:

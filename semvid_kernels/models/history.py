@@ -3,16 +3,10 @@
 Callers count in "long" columns, those of their own input. The cache holds the "short" ones.
 """
 
-import weakref
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import Cache
-
-_RECORD = "_semvid_history"  # kept on the cache itself, so that copies have it too
-_GUARDED = "get_mask_sizes"  # the first method of a cache that a forward pass calls
 
 
 @dataclass(frozen=True)
@@ -53,12 +47,16 @@ class History:
         repeats, rest = divmod(batch, len(self.mask))
         if rest:
             raise ValueError(f"the cache was filled with {len(self.mask)} rows, not {batch}")
-        tensors = {"columns": self.columns, "mask": self.mask, "next_position": self.next_position}
-        moved: dict[str, Any] = {
-            name: tensor.to(device).repeat_interleave(repeats, -2)
-            for name, tensor in tensors.items()
-        }
-        return replace(self, **moved)
+        return self.pick(torch.arange(batch, device=device) // repeats)
+
+    def pick(self, rows: Tensor) -> "History":
+        """Those rows, on their device."""
+        return replace(
+            self,
+            columns=self.columns.to(rows.device)[rows],
+            mask=self.mask.to(rows.device)[rows],
+            next_position=self.next_position.to(rows.device)[:, rows],
+        )
 
     def resume(self, past: int, new: int, mask: Tensor | None) -> tuple[Tensor | None, Tensor]:
         """The short mask, and the positions of `new` text tokens after `past` short columns."""
@@ -83,46 +81,3 @@ class History:
         batch, size = self.columns.shape
         tail = torch.arange(size, past, device=self.columns.device) + self.removed
         return torch.cat([self.columns, tail.expand(batch, -1)], 1)
-
-
-def remember(cache: Cache, history: History) -> None:
-    setattr(cache, _RECORD, history)
-
-
-def recall(cache: Cache | None) -> tuple[History | None, int]:
-    """The cache's history, if it holds a pruned prompt, and then also its length."""
-    history = getattr(cache, _RECORD, None)
-    if cache is None or history is None:
-        return None, 0
-    past = int(cache.get_seq_length())
-    if past == 0:  # it was reset
-        delattr(cache, _RECORD)
-        unseal(cache)
-        return None, 0
-    if past < history.mask.shape[1]:
-        raise ValueError("the cache was cropped to before the end of a pruned video")
-    return history, past
-
-
-def seal(cache: Cache) -> None:
-    """Make the cache refuse a stock model, which would continue it at wrong positions."""
-    if hasattr(cache, _RECORD):
-        setattr(cache, _GUARDED, _Seal(cache))
-
-
-def unseal(cache: Cache) -> None:
-    vars(cache).pop(_GUARDED, None)
-
-
-class _Seal:
-    def __init__(self, cache: Cache) -> None:
-        self._cache = weakref.ref(cache)  # a cycle would hold its memory until the next collection
-
-    def __reduce__(self) -> tuple[type, tuple[Cache | None]]:
-        return _Seal, (self._cache(),)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        cache = self._cache()
-        if recall(cache)[0] is None:
-            return getattr(cache, _GUARDED)(*args, **kwargs)
-        raise RuntimeError("this cache holds a pruned video; attach the model to continue from it")

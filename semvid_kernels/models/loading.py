@@ -48,7 +48,11 @@ def load(
         config = AutoConfig.from_pretrained(source, trust_remote_code=False)
         adapter_class(config.model_type)  # refuse before the weights are downloaded
         processor = AutoProcessor.from_pretrained(source, trust_remote_code=False)
-        model = AutoModelForImageTextToText.from_pretrained(source, dtype=dtype, device_map=device)
+        model, loading = AutoModelForImageTextToText.from_pretrained(
+            source, dtype=dtype, device_map=device, output_loading_info=True
+        )
+        if missing := loading["missing_keys"]:  # transformers has filled them with noise
+            raise OSError(f"its checkpoint lacks {min(missing)}")
     return VideoModel(model, processor)
 
 

@@ -3,9 +3,9 @@
 import inspect
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import update_wrapper
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
@@ -14,8 +14,8 @@ from transformers import Cache
 from ..selection import Method
 from . import generation
 from .adapter import Adapter
-from .feed import Feeder, find_cache
-from .history import remember, seal, unseal
+from .caches import find_cache, holds_text_only, note_text_only, remember, seal, unseal
+from .feed import Feeder
 from .pruning import PrunedVideo, Pruning
 from .query import Queries
 from .registry import make_adapter
@@ -101,6 +101,9 @@ class Pruner:
     def __exit__(self, *error: object) -> None:
         self.detach()
 
+    def __reduce__(self) -> NoReturn:
+        raise RuntimeError("an attached model cannot be copied or pickled; detach it first")
+
     def _around(self, stock: Callable, pruned: Callable) -> Callable:
         positional = [
             parameter.name
@@ -119,7 +122,7 @@ class Pruner:
 
     def _forward(self, stock: Callable, inputs: dict[str, Any], query: Query) -> Any:
         call = self._shorten(inputs, query, generating=False)
-        return stock(**inputs) if call is None else self._run(stock, call, call.inputs)
+        return _run_stock(stock, inputs) if call is None else self._run(stock, call, call.inputs)
 
     @torch.no_grad()
     def _generate(self, stock: Callable, inputs: dict[str, Any], query: Query) -> Any:
@@ -131,7 +134,7 @@ class Pruner:
         call = self._shorten(long, query, generating=True)
         if call is None:
             with self._feeder.feeding(None):
-                return stock(**inputs)
+                return _run_stock(stock, inputs)
         generation.refuse_unsupported(self._model, long)
         short_length = call.inputs["input_ids"].shape[1]
         view = generation.LongView(long["input_ids"], short_length, self._feeder)
@@ -140,7 +143,7 @@ class Pruner:
     def _run(self, stock: Callable, call: ShortCall, inputs: dict[str, Any]) -> Any:
         if call.videos:
             self._latest = self._this_thread.latest = (call.videos, call.columns)
-        if (cache := find_cache(inputs.values())) is not None:
+        if (cache := find_cache(inputs)) is not None:
             unseal(cache)
             self._watch(cache)
         try:
@@ -149,14 +152,26 @@ class Pruner:
         finally:  # the caller's cache outlives an interrupted call
             if cache is not None and (call.feed is None or call.feed.used):
                 remember(cache, call.history)
-        if cache is None and not isinstance(output, Tensor):
-            cache = find_cache(output.values() if isinstance(output, Mapping) else output)
-            if cache is not None:
-                remember(cache, call.history)
-                self._watch(cache)
+        if cache is None and (cache := _returned_cache(output)) is not None:
+            remember(cache, call.history)
+            self._watch(cache)
         return output
 
     def _watch(self, cache: Cache) -> None:
         """Have `detach` seal it."""
         with _lock:
             self._caches.add(cache)
+
+
+def _run_stock(stock: Callable, inputs: dict[str, Any]) -> Any:
+    """A call without a video, whose cache may get one in a later turn."""
+    cache = find_cache(inputs)
+    text_only = inputs.get("pixel_values") is None and holds_text_only(cache)
+    output = stock(**inputs)
+    if cache is not None or (cache := _returned_cache(output)) is not None:
+        note_text_only(cache, text_only)
+    return output
+
+
+def _returned_cache(output: Any) -> Cache | None:
+    return None if isinstance(output, Tensor) else find_cache(output)

@@ -14,12 +14,15 @@ class Queries:
     def __init__(self, adapter: Adapter) -> None:
         self._adapter = adapter
         self._tokenizer = tokenizer = adapter.processor.tokenizer
-        # The same vocabulary without added tokens: "<|im_end|>" in a question stays text.
+        # The same tokenizer, but "<|im_end|>" in a question stays text. "<think>" is not special.
         backend = tokenizer.backend_tokenizer
         self._plain = Tokenizer(backend.model)
         self._plain.normalizer = backend.normalizer
         self._plain.pre_tokenizer = backend.pre_tokenizer
-        special = [t.content for t in tokenizer.added_tokens_decoder.values() if t.special]
+        added = [token for _, token in sorted(backend.get_added_tokens_decoder().items())]
+        self._plain.add_tokens(added)  # in order, so that they get the same ids
+        self._plain.encode_special_tokens = True
+        special = [token.content for token in added if token.special]
         self.special = re.compile("|".join(map(re.escape, special)))
         self._markup = re.compile("|".join([*adapter.markup, self.special.pattern]))
         self._user_turn = re.compile(adapter.user_turn, re.DOTALL)

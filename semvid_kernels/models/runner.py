@@ -34,19 +34,32 @@ class Runner:
     ) -> tuple[str, list[int]]:
         """The greedy reply, and its tokens with any that ended it."""
         check_integer("max_new_tokens", max_new_tokens, 1)
+        tokenizer = self.adapter.processor.tokenizer
         with self.feeder.feeding(feed):
             output = self.model.generate(
                 **self._inputs(ids, positions),
                 max_new_tokens=max_new_tokens,
+                max_length=None,
                 do_sample=False,
                 num_beams=1,
+                num_return_sequences=1,
+                **self._endings(),
                 use_cache=True,
                 return_dict_in_generate=False,
                 logits_processor=LogitsProcessorList([_PrefillLap(stopwatch)] if stopwatch else []),
             )
         reply = output[0, ids.shape[1] :].tolist()
-        text = self.adapter.processor.tokenizer.decode(reply, skip_special_tokens=True)
-        return text.strip(), reply
+        return tokenizer.decode(reply, skip_special_tokens=True).strip(), reply
+
+    def _endings(self) -> dict[str, Any]:
+        """Some checkpoints name only the end of a document, and would talk on past their turn."""
+        named = self.adapter.model.generation_config.eos_token_id
+        ends = list(named) if isinstance(named, list | tuple) else [named]
+        ends = [
+            end for end in (*ends, self.adapter.processor.tokenizer.eos_token_id) if end is not None
+        ]
+        # One row needs no padding, but `generate` warns on every call that has no id for it.
+        return {"eos_token_id": ends, "pad_token_id": ends[0]} if ends else {}
 
     def _inputs(self, ids: Tensor, positions: Tensor) -> dict[str, Any]:
         return self.adapter.on_device(

@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import Cache
 
 from .adapter import Adapter, Inputs, given
-from .feed import TEXT, Feed, as_position_ids, find_cache
-from .history import History, recall
+from .caches import find_cache, holds_text_only, recall
+from .feed import TEXT, Feed, as_position_ids
+from .history import History
 from .positions import check_continuation, original_positions
 from .pruning import PrunedVideo, Pruning
 from .query import Queries, check_text
@@ -39,7 +41,7 @@ class Shortener:
 
     def __call__(self, inputs: Inputs, query: Query, generating: bool) -> ShortCall | None:
         """None if the call involves no video, and the stock model can take it as it is."""
-        adapter, cache = self.adapter, find_cache(inputs.values())
+        adapter, cache = self.adapter, find_cache(inputs)
         recalled, past = recall(cache)
         if recalled is None and not self._has_video(inputs):
             return None
@@ -50,7 +52,7 @@ class Shortener:
         batch, length = tokens.shape[:2]
         if recalled is None and cache is not None:
             past = int(cache.get_seq_length())
-        history = (recalled or self._plain_history(past)).fitted(batch, tokens.device)
+        history = (recalled or self._plain_history(cache, past)).fitted(batch, tokens.device)
 
         # `generate` gets the whole conversation, unless a longer mask shows that it got the end.
         whole = generating and (mask is None or mask.shape[1] == length)
@@ -89,8 +91,10 @@ class Shortener:
         ids = inputs.get("input_ids")
         return ids is None or bool(self.adapter.placeholders(ids.cpu())[0].any())
 
-    def _plain_history(self, past: int) -> History:
-        offset = self.adapter.stock_offset() if past else torch.zeros(1, 1, dtype=torch.long)
+    def _plain_history(self, cache: Cache | None, past: int) -> History:
+        offset = torch.zeros(1, 1, dtype=torch.long)
+        if past and not holds_text_only(cache):  # or the model's offset is another prompt's
+            offset = self.adapter.stock_offset()
         return History.plain(offset, self.adapter.position_axes)
 
     def _row_queries(self, ids: Tensor, query: Query) -> list[str]:

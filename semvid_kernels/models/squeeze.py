@@ -39,9 +39,8 @@ class Squeeze:
         if inputs.get("labels") is not None:
             labels = short["labels"] = self.take(inputs["labels"], IGNORED_LABEL)
             after_padding = ~self._stays[:, :-1].to(labels.device)
-            labels[:, 1:].masked_fill_(
-                after_padding, IGNORED_LABEL
-            )  # nothing predicts a row's start
+            # Nothing predicts a row's start.
+            labels[:, 1:].masked_fill_(after_padding, IGNORED_LABEL)
         if inputs.get("shift_labels") is not None:
             short["shift_labels"] = self.take(inputs["shift_labels"], IGNORED_LABEL)
         if isinstance(wanted := inputs.get("logits_to_keep"), Tensor):

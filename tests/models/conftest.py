@@ -34,9 +34,9 @@ def any_rig(request, rigs):
     return rigs(request.param)
 
 
-@pytest.fixture
-def qwen(rigs):
-    return rigs("qwen3_vl")
+@pytest.fixture(params=["qwen3_vl"])  # in the test's name, where the GPU check looks for it
+def qwen(request, rigs):
+    return rigs(request.param)
 
 
 @pytest.fixture(autouse=True)

@@ -55,6 +55,11 @@ def test_attaching_twice_is_an_error(qwen):
         assert qwen.model(**qwen.inputs(ASK)).logits.shape[1] == pruner.columns.shape[1]
 
 
+def test_an_attached_model_cannot_be_copied(qwen):
+    with qwen.attach(), pytest.raises(RuntimeError, match="detach it first"):
+        qwen.copy()
+
+
 def test_detaching_in_the_middle_of_a_call_raises(qwen):
     pruner = qwen.attach()
     with qwen.model.model.register_forward_pre_hook(lambda *_: pruner.detach()):  # noqa: SIM117

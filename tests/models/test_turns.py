@@ -187,3 +187,37 @@ def test_an_interrupted_call_leaves_a_cache_that_can_be_continued(qwen):
             )
         logits = qwen.model(token, **using(cache)).logits
     close(logits[0], qwen.oracle(ASK, pruner.last, token)[-1:])
+
+
+@pytest.mark.parametrize("picked", [[2, 1, 0], [1], [1, 1, 0]], ids=str)
+def test_a_caches_rows_can_be_reordered_or_dropped(rig, picked):
+    rows = [ASK, OTHER, TEXT]
+    with rig.attach() as pruner:
+        cache = copy.deepcopy(cache_of(rig.model(**rig.inputs(*rows), use_cache=True)))
+        cache.reorder_cache(beam_idx=torch.tensor(picked, device=rig.model.device))
+        logits = rig.model(rig.tokens("a", len(picked)), **using(cache)).logits
+    for found, row in zip(logits, picked, strict=True):
+        close(found, rig.oracle(rows[row], of_row(pruner.last, row), rig.tokens("a"))[-1:])
+
+
+def test_rows_can_be_picked_from_a_cache_of_several_samples(qwen):
+    rows, options = [ASK, OTHER], GREEDY | {"do_sample": True, "num_return_sequences": 2}
+    with qwen.attach() as pruner:
+        first = qwen.model.generate(**qwen.inputs(*rows), **options)
+        cache_of(first).batch_select_indices([3, 0])
+        said = first.sequences[[3, 0], -NEW:]
+        logits = qwen.model(said[:, -1:], **using(cache_of(first))).logits
+    for found, tokens, row in zip(logits, said, (1, 0), strict=True):
+        close(found, qwen.oracle(rows[row], of_row(pruner.last, row), tokens)[-1:])
+
+
+@pytest.mark.parametrize("own_cache", [False, True])
+def test_another_prompts_image_does_not_move_a_video_after_cached_text(qwen, own_cache):
+    whole = qwen.inputs(ASK, texts=["".join(qwen.render([("user", p)]) for p in (TEXT, ASK))])
+    empty = using(tf.DynamicCache(config=qwen.model.config)) if own_cache else {}
+    with qwen.attach() as pruner:
+        cache = cache_of(qwen.model(**qwen.inputs(TEXT), **empty, use_cache=True))
+        qwen.model(**qwen.inputs([Still(), "Hi"]))  # leaves its offset on the model
+        turn = qwen.inputs(ASK) | {"attention_mask": whole["attention_mask"]}
+        logits = qwen.model(**turn, **using(cache)).logits
+    close(logits[0, -1], qwen.oracle(ASK, pruner.last, inputs=whole)[-1])

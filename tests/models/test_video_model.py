@@ -170,6 +170,16 @@ def test_qwen_frames_of_any_size_fit_their_budget(rigs, height, width, budget, f
     assert (grid[0] - grid[1]) * (height - width) >= 0
 
 
+@pytest.mark.filterwarnings("ignore:.*spread evenly")
+@pytest.mark.parametrize(("count", "budget"), [(1, 16384), (5, 16384), (9, 64)])
+def test_tokens_are_counted_without_encoding(rig, count, budget):
+    model = sk.VideoModel(rig.model, rig.processor)
+    video = model.encode(tiny.random_frames(count, 192, 256), range(count), max_video_tokens=budget)
+    assert model.token_shape(count, 192, 256, budget) == (len(video.features), *video.grid)
+    assert model.count_tokens(count, 192, 256, budget) == video.features[..., 0].numel()
+    assert model.merged_frames == (2 if rig.family.startswith("qwen") else 1)
+
+
 def test_the_token_budget_shrinks_frames_or_thins_them(qwen, rigs):
     frames, calls = tiny.random_frames(9, 192, 256), []
     video = encode(qwen, frames, max_video_tokens=64, progress=lambda *done: calls.append(done))

@@ -90,6 +90,8 @@ class Qwen2VL(Adapter):
     def preprocess(self, frames: Tensor, grid: Grid, **options: Any) -> Pixels:
         size = [side * self.token_side for side in grid]
         frames = resize(frames, size, InterpolationMode.BICUBIC, antialias=True)
+        # As bytes they are a quarter of the size, and the device then does the work in floats.
+        frames = self.on_device({"frames": frames})["frames"]
         if missing := -len(frames) % self.merged_frames:
             frames = torch.cat([frames, frames[-1:].expand(missing, -1, -1, -1)])
         return super().preprocess(frames, grid, do_resize=False, cap_pixels_per_frame=False)

@@ -1,12 +1,12 @@
 """Frame pruning. Each test times its baseline in the same run and records the ratio."""
 
-import timeit
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import semvid_kernels as sk
+from benchmarks.measure import compare
 from semvid_kernels.keyframes import FrameEncoder, even_frames
 from semvid_kernels.models.loading import CPU_MODEL
 from semvid_kernels.video.demo_clip import write_demo_clip
@@ -14,23 +14,6 @@ from tests.keyframes.literal import LoopEncoder, as_dict, literal_clusters, scen
 from tests.keyframes.tiny import REAL_ENCODERS
 
 FOOTAGE = Path(__file__).resolve().parents[2] / "shared/data/videos/car-detection.mp4"
-
-
-def compare(benchmark, ours, baseline, rounds):
-    """The results of both. The ratio is that of their fastest rounds."""
-    expected = []
-    baseline_seconds = min(
-        timeit.repeat(lambda: expected.append(baseline()), number=1, repeat=rounds)
-    )
-    found = benchmark.pedantic(ours, rounds=rounds)
-    seconds = benchmark.stats.stats.min
-    benchmark.extra_info.update(
-        seconds=round(seconds, 5),
-        baseline_seconds=round(baseline_seconds, 5),
-        speedup=round(baseline_seconds / seconds, 2),
-    )
-    print(f"\n{benchmark.name}: {benchmark.extra_info}")
-    return found, expected[-1]
 
 
 @pytest.fixture(scope="module", params=["drawn", "footage"])
@@ -48,7 +31,7 @@ def encoder():
 
 
 @pytest.mark.benchmark(group="keyframes: clustering, against scikit-learn and gaussian_kde")
-@pytest.mark.parametrize(("count", "rounds"), [(32, 100), (1024, 2)])
+@pytest.mark.parametrize(("count", "rounds"), [(32, 100), (1024, 3)])
 def test_clustering(benchmark, count, rounds):
     sizes = np.array([24, 4, 3, 1]) * count // 32
     features, _ = scene_features(sizes, width=2048 + 512)  # ResNet-50 beside CLIP
@@ -68,7 +51,7 @@ def test_clustering(benchmark, count, rounds):
 def test_features(benchmark, encoder, clip):
     video, loop = even_frames(clip, 32), LoopEncoder(REAL_ENCODERS)
     both = compare(
-        benchmark, lambda: encoder.encode(video.frames), lambda: loop.encode(video.frames), rounds=2
+        benchmark, lambda: encoder.encode(video.frames), lambda: loop.encode(video.frames), rounds=3
     )
     unrelated = encoder.unrelated_distance(both[0])
     found, expected = (

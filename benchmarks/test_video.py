@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import timeit
 from pathlib import Path
 
 import av
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 from transformers.video_utils import load_video
 
+from benchmarks.measure import compare, record
 from semvid_kernels.video import probe_video, read_video
 from semvid_kernels.video.demo_clip import write_demo_clip
 from tests.video.clips import repeat_clip, write_clip
@@ -35,25 +35,6 @@ def clips(tmp_path_factory):
     return {10: short} | longer
 
 
-def record(benchmark, **figures):
-    benchmark.extra_info.update(figures)
-    print(f"\n{benchmark.name}: {figures}")
-
-
-def compare(benchmark, ours, baseline, rounds):
-    """The fastest round of each."""
-    baseline_seconds = min(timeit.repeat(baseline, number=1, repeat=rounds))
-    result = benchmark.pedantic(ours, rounds=rounds)
-    seconds = benchmark.stats.stats.min
-    record(
-        benchmark,
-        seconds=round(seconds, 3),
-        baseline_seconds=round(baseline_seconds, 3),
-        speedup=round(baseline_seconds / seconds, 2),
-    )
-    return result
-
-
 def decode_everything(path):
     """The least that reading it all can cost: on every core, and with no conversion to RGB."""
     with av.open(str(path)) as container:
@@ -65,8 +46,8 @@ def decode_everything(path):
 @pytest.mark.benchmark(group="video: 32 frames, against decoding everything")
 def test_32_frames_of_ten_minutes(benchmark, clips):
     path = clips[600]
-    video = compare(
-        benchmark, lambda: read_video(path, max_frames=32), lambda: decode_everything(path), 2
+    video, _ = compare(
+        benchmark, lambda: read_video(path, max_frames=32), lambda: decode_everything(path), 3
     )
     assert len(video.frames) == 32
 
@@ -75,7 +56,7 @@ def test_32_frames_of_ten_minutes(benchmark, clips):
 @pytest.mark.parametrize("seconds", [10, 60])
 def test_two_frames_a_second(benchmark, clips, seconds):
     path = str(clips[seconds])
-    video = compare(
+    video, _ = compare(
         benchmark, lambda: read_video(path), lambda: load_video(path, fps=2, backend="pyav"), 3
     )
     assert len(video.frames) == 2 * seconds

@@ -8,6 +8,8 @@ from safetensors import SafetensorError
 from torch.nn.functional import interpolate
 from transformers import AutoImageProcessor, AutoModel
 
+from ..devices import choose_device, choose_dtype
+
 _CPU_BATCH = 8  # activations stay in cache
 _GPU_BATCH = 64
 
@@ -30,10 +32,8 @@ class ImageModel:
         device: str | torch.device | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
-        self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        if self.device.type == "cuda" and (self.device.index or 0) >= torch.cuda.device_count():
-            raise ValueError(f"there is no device {device}")
-        self.dtype = dtype or _fastest_dtype(self.device)
+        self.device = choose_device(device)
+        self.dtype = choose_dtype(dtype, self.device)
         try:
             self.processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
             model, loading = AutoModel.from_pretrained(
@@ -47,12 +47,12 @@ class ImageModel:
         self._has_pooler = not missing
         if lacking := [key for key in missing if not key.startswith("pooler.")]:
             raise ModelLoadError(name, f"its checkpoint lacks {lacking[0]}", advice)
-        self.model = model.to(self.device, memory_format=torch.channels_last).eval()
 
         sample = self.processor(images=np.zeros((64, 64, 3), np.uint8), return_tensors="pt")
         if sample["pixel_values"].ndim != 4:
             raise ModelLoadError(name, "it does not take images of one fixed size", advice)
         self.size = tuple(sample["pixel_values"].shape[-2:])
+        self.model = model.to(self.device, memory_format=torch.channels_last).eval()
 
     @torch.inference_mode()
     def embed(self, frames: np.ndarray) -> np.ndarray:
@@ -79,12 +79,3 @@ class ImageModel:
             return output.pooler_output.flatten(1)
         states = output.last_hidden_state
         return states.mean((2, 3)) if states.ndim == 4 else states.mean(1)
-
-
-def _fastest_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware multiplies it; emulated, it is slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.get_device_capability(device)[0] >= 8
-    else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return torch.bfloat16 if native else torch.float32

@@ -3,64 +3,53 @@
 import math
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw
 
+from ..video.drawing import GAP, PAPER, Sheet, evenly, format_time, stack, text_line, thumbnail
+from ..video.picture import fit
 from .clustering import Keyframes
 
 _COLUMNS = 8
 _MOST_SHOWN = 32  # members of one cluster; more are thinned evenly
 _MOST_CLUSTERS = 128
-_GAP = 8
-_LINE = 22  # height of a line of text
-_KEPT = "#0a7d4f"
+_KEPT_SIDE, _MEMBER_SIDE = 256, 112
+_MEMBERS_LEFT = _KEPT_SIDE + 3 * GAP
+_MEMBERS_WIDTH = _COLUMNS * (_MEMBER_SIDE + GAP) - GAP
+_WIDTH = _MEMBERS_LEFT + _MEMBERS_WIDTH
+_KEPT_COLOUR = "#0fae6b"
 
 
 def draw_sheet(frames: np.ndarray, times: np.ndarray, keyframes: Keyframes) -> Image.Image:
     """`frames` and `times` are what `prune_frames` was given."""
-    height, width = frames[0].shape[:2]
-    small = (128, round(np.clip(128 * height / width, 32, 228)))
-    large = (2 * small[0], 2 * small[1])
-    cell = (small[0] + _GAP, small[1] + _LINE + _GAP)
-    clusters = keyframes.clusters[:_MOST_CLUSTERS]
-    shown = [_thinned(sorted(members, key=lambda i: times[i])) for members in clusters]
-    heights = [
-        _LINE + max(large[1] + _LINE + _GAP, math.ceil(len(row) / _COLUMNS) * cell[1])
-        for row in shown
-    ]
-    left = large[0] + 3 * _GAP
-    columns = min(_COLUMNS, max(2, *map(len, shown)))
-
-    sheet = Image.new("RGB", (left + columns * cell[0], 2 * _LINE + sum(heights)), "white")
-    draw = ImageDraw.Draw(sheet)
-    draw.font = ImageFont.load_default(14)
-
-    def place(index: int, x: int, y: int, size: tuple[int, int], kept: bool) -> None:
-        tile = ImageOps.pad(Image.fromarray(np.asarray(frames[index])), size, color="#eeeeee")
-        sheet.paste(tile, (x, y))
-        if kept:
-            draw.rectangle((x, y, x + size[0] - 1, y + size[1] - 1), outline=_KEPT, width=3)
-        draw.text((x, y + size[1] + 2), f"{times[index]:.1f} s", _KEPT if kept else "#555555")
-
-    title = f"Frames kept: {len(keyframes)} of {len(times)}. Threshold: {keyframes.threshold:.2f}."
-    if len(clusters) < len(keyframes):
-        title += f" The first {len(clusters)} are shown."
-    draw.text((_GAP, _GAP), title, "black")
-    top = 2 * _LINE
-    for number, (kept, row) in enumerate(zip(keyframes.indices, shown, strict=False)):
-        size = len(keyframes.clusters[number])
-        draw.line((0, top - 4, sheet.width, top - 4), "#cccccc")
-        draw.text((_GAP, top), f"Cluster {number + 1}", "black")
-        thinned = f", {len(row)} shown" if len(row) < size else ""
-        draw.text((left, top), f"{size} frame{'s' * (size > 1)}{thinned}", "#555555")
-        place(kept, _GAP, top + _LINE, large, kept=True)
-        for slot, member in enumerate(row):
-            line, column = divmod(slot, _COLUMNS)
-            x, y = left + column * cell[0], top + _LINE + line * cell[1]
-            place(member, x, y, small, kept=member == kept)
-        top += heights[number]
-    return sheet
+    title = f"Frames kept: {len(keyframes)} of {len(times)} · threshold {keyframes.threshold:.2f}"
+    if len(keyframes) > _MOST_CLUSTERS:
+        title += f" · the first {_MOST_CLUSTERS} are shown"
+    parts = [text_line(title, _WIDTH, 22, bold=True)]
+    for number, members in enumerate(keyframes.clusters[:_MOST_CLUSTERS]):
+        in_order = sorted(members, key=lambda frame: times[frame])
+        shown = [in_order[place] for place in evenly(len(members), _MOST_SHOWN)]
+        heading = f"Cluster {number + 1} · {len(members)} frame{'s' * (len(members) > 1)}"
+        if len(shown) < len(members):
+            heading += f", {len(shown)} shown"
+        kept = int(keyframes.indices[number])
+        large = _draw_tiles(frames, times, [kept], kept, _KEPT_SIDE, columns=1)
+        small = _draw_tiles(frames, times, shown, kept, _MEMBER_SIDE, _COLUMNS)
+        row = Image.new("RGB", (_WIDTH, max(large.height, small.height)), PAPER)
+        row.paste(large)
+        row.paste(small, (_MEMBERS_LEFT, 0))
+        parts += [text_line(heading, _WIDTH, 16), row]
+    return stack(parts, GAP)
 
 
-def _thinned(members: list[int]) -> list[int]:
-    slots = np.linspace(0, len(members) - 1, min(len(members), _MOST_SHOWN)).round()
-    return [members[int(slot)] for slot in slots]
+def _draw_tiles(
+    frames: np.ndarray, times: np.ndarray, shown: list[int], kept: int, side: int, columns: int
+) -> Image.Image:
+    height, width = np.shape(frames[0])[:2]
+    size = fit((width, height), (side, side))
+    tiles = [thumbnail(frames[frame], size) for frame in shown]
+    if kept in shown:
+        tile = tiles[shown.index(kept)]
+        box, line = (0, 0, tile.width - 1, tile.height - 1), min(3, min(tile.size) // 3)
+        ImageDraw.Draw(tile).rectangle(box, outline=_KEPT_COLOUR, width=line)
+    sheet = Sheet(columns * (side + GAP) - GAP, columns, math.ceil(len(shown) / columns), size)
+    return sheet.draw(tiles, [format_time(times[frame]) for frame in shown])

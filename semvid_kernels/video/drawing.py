@@ -1,6 +1,7 @@
 """Pieces that pictures of frames share: colours, text, thumbnails and a sheet of tiles."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,11 +9,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from .picture import fit
 
 PAPER, INK, MUTED, RULE = "#ffffff", "#1c2330", "#5d6675", "#dde1e8"
+_NOTICE = "#ffe9b8"
 MARGIN, GAP = 24, 10
 CAPTION_HEIGHT = 26
 
@@ -105,6 +107,17 @@ def stack(parts: Sequence[Image.Image], gap: int = 14) -> Image.Image:
         page.paste(part, (MARGIN, top))
         top += part.height + gap
     return page
+
+
+def with_notice(page: Image.Image, notice: str | None) -> Image.Image:
+    """The page under a band that holds the notice, if there is one. A long notice wraps."""
+    if notice is None:
+        return page
+    lines = textwrap.wrap(notice, (page.width - 2 * MARGIN) // 10)
+    band = 20 * len(lines) + 2 * GAP
+    noted = ImageOps.expand(page, (0, band, 0, 0), _NOTICE)
+    ImageDraw.Draw(noted).text((MARGIN, GAP), "\n".join(lines), INK, font(16), spacing=5)
+    return noted
 
 
 def text_line(text: str, width: int, size: int, bold: bool = False) -> Image.Image:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from ..keyframes import Frames
-from ..models import EncodedVideo, ModelUnavailableError, default_model, load
-from ..models.registry import make_adapter
-from ..models.video_model import MAX_VIDEO_TOKENS
+from ..models import EncodedVideo, ModelUnavailableError, VideoModel, default_model, load
 from ..selection import resolve_method
 from .console import counted, quiet_loading, stage
 from .results import Run, View
@@ -19,21 +19,20 @@ from .results import Run, View
 @dataclass(frozen=True)
 class _Encoding:
     video: EncodedVideo
-    view: View
+    view: View | None
     times: list[float]
 
 
 class LocalModel:
     def __init__(self, args: Namespace, selection: dict[str, Any]) -> None:
         self.name = args.model or default_model(args.device)
-        self._selection, self._max_new_tokens = selection, args.max_new_tokens
+        self._args, self._selection = args, selection
         try:
             with stage(f"Loading {self.name}"), quiet_loading(reports=True):
                 self._model = load(self.name, device=args.device)
         except ModelUnavailableError as error:
             raise OSError(f"{str(error).rstrip('.')}. Name another with --model") from error
-        self._adapter = make_adapter(self._model.model, self._model.processor)
-        self.merged_frames = self._adapter.merged_frames
+        self.merged_frames = self._model.merged_frames
         self.max_frames = self._model.max_frames()
         self.complete = self._model.complete
 
@@ -41,13 +40,13 @@ class LocalModel:
         return self._model.max_side_for(frames)
 
     def encode(self, frames: Frames) -> _Encoding:
-        limit, needed = self._selection["max_tokens"], self._token_frames(frames)
-        if limit and limit < needed and resolve_method(self._selection["method"]).fills_every_frame:
-            raise ValueError(f"--max-tokens must be at least {needed}, one for each frame")
+        _check_max_tokens(self._args, self._model, len(frames))
         label = f"Encoding {counted(len(np.unique(frames.times)), 'frame')}"
         with stage(label) as progress:
             video = self._model.encode(frames, progress=progress)
-        view = View(frames.frames[video.frame_indices], video.times, video.grid)
+        view = None
+        if self._args.overlay or self._args.report:  # each result holds on to its view
+            view = View(frames.frames[video.frame_indices], video.times, video.grid)
         seen = frames.times if len(frames) <= self.max_frames else video.times
         return _Encoding(video, view, np.unique(seen).tolist())
 
@@ -56,7 +55,7 @@ class LocalModel:
     ) -> Run:
         put = encoding.video.ground if grounding else encoding.video.ask
         selection = self._selection if pruned else {"keep": 1}
-        answer = put(prompt, query=query, max_new_tokens=self._max_new_tokens, **selection)
+        answer = put(prompt, query=query, max_new_tokens=self._args.max_new_tokens, **selection)
         return Run(
             answer.text,
             encoding.times,
@@ -70,10 +69,28 @@ class LocalModel:
 
     def unpruned_tokens(self, frames: Frames, run: Run, prompt: str) -> tuple[int | None, bool]:
         """The video tokens that all of `frames` would make, and that this is no estimate."""
-        count = self._token_frames(frames)
-        height, width = frames.frames.shape[1:3]
-        grid = self._adapter.frame_grid(height, width, MAX_VIDEO_TOKENS // count, count)
-        return count * math.prod(grid), False
+        return self._model.count_tokens(*frames.frames.shape[:3]), False
 
-    def _token_frames(self, frames: Frames) -> int:
-        return math.ceil(min(len(frames), self.max_frames) / self.merged_frames)
+
+def check_max_tokens(args: Namespace, frames: int) -> None:
+    """Before the weights load: the model's settings tell how many frames it merges and takes."""
+    if args.max_tokens is None or args.max_tokens >= frames:
+        return
+    name = args.model or default_model(args.device)
+    try:
+        with quiet_loading(), torch.device("meta"):
+            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+            shell = AutoModelForImageTextToText.from_config(config, trust_remote_code=False)
+        model = VideoModel(shell, AutoProcessor.from_pretrained(name, trust_remote_code=False))
+    except (OSError, ValueError):
+        return  # loading the model will say why
+    _check_max_tokens(args, model, frames)
+
+
+def _check_max_tokens(args: Namespace, model: VideoModel, frames: int) -> None:
+    needed = math.ceil(min(frames, model.max_frames()) / model.merged_frames)
+    if (args.max_tokens or needed) < needed and resolve_method(args.method).fills_every_frame:
+        raise ValueError(
+            f"--max-tokens must be at least {needed} for {frames} frames, or one would be left "
+            "with no token: raise it, or lower --frames"
+        )

@@ -66,8 +66,15 @@ def add_frame_options(
     limits = {f"{fps or 0:g} a second": fps, f"at most {frames}": frames}
     usual = ", ".join(text for text, limit in limits.items() if limit)
     group = parser.add_argument_group("frames", f"Unless told otherwise: {usual}, evenly spread.")
-    group.add_argument("--frames", type=values.count, metavar="N", help="take at most N frames")
-    group.add_argument("--fps", type=values.positive, help="take this many frames a second")
+    group.add_argument(
+        "--frames",
+        type=values.count,
+        metavar="N",
+        help="take N frames, or fewer if --fps gives fewer",
+    )
+    group.add_argument(
+        "--fps", type=values.positive, help="take this many frames a second, however long the video"
+    )
     source = group.add_mutually_exclusive_group().add_argument
     source(
         "--rank-with",
@@ -88,6 +95,14 @@ def add_frame_options(
             metavar="N",
             help="the row of --selector, from 0 (default: the one for this video and question)",
         )
+
+
+def add_partial_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--partial",
+        action="store_true",
+        help="use what can be read of a cut-off or damaged video, and say how much that was",
+    )
 
 
 def add_frame_pruning_options(parser: ArgumentParser, optional: bool = True) -> None:
@@ -159,15 +174,13 @@ def add_output_options(parser: ArgumentParser) -> None:
 
 def token_settings(args: Namespace) -> dict[str, Any]:
     """Checked keywords for `EncodedVideo.ask` and `.ground`."""
-    import torch
-
     from ..backends import choose_backend
+    from ..devices import choose_device
     from ..selection import check_budget, resolve_method
 
     check_budget(args.keep, args.max_tokens)
     resolve_method(args.method)
-    device = args.device or ("cuda" if torch.cuda.is_available() else "cpu")
-    choose_backend(args.backend, torch.device(device))
+    choose_backend(args.backend, choose_device(args.device))
     return {name: getattr(args, name) for name in ("keep", "max_tokens", "method", "backend")}
 
 

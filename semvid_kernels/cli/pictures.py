@@ -5,6 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from ..video.drawing import with_notice
 from ..video.overlay import draw_overlay
 from ..video.report import ReportEntry, write_report
 from .console import say
@@ -34,6 +35,7 @@ def write_pictures(
             for label, run in result.runs.items()
             if run.view is view
         ]
+        title = results[0].missing or title
         write_report(report, view.frames, view.times, view.grid, entries, title=title)
         say(f"Wrote {report}")
 
@@ -45,17 +47,16 @@ def _overlay(results: Sequence[Result]) -> Image.Image:
         run = result.pruned
         assert run.view is not None
         frames, times, grid = run.view
-        panels.append(
-            draw_overlay(
-                frames,
-                times,
-                run.roles,
-                grid,
-                title=result.question,
-                subtitle=result.reply(run),
-                span=run.span,
-            )
+        panel = draw_overlay(
+            frames,
+            times,
+            run.roles,
+            grid,
+            title=result.question,
+            subtitle=result.reply(run),
+            span=run.span,
         )
+        panels.append(with_notice(panel, result.missing))
     picture = Image.new("RGB", (panels[0].width, sum(panel.height for panel in panels)))
     top = 0
     for panel in panels:

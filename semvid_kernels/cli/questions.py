@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from ..keyframes import Frames, SelectorRow, SemanticGraph, request_graph
+from ..keyframes import Endpoint, Frames, SelectorRow, SemanticGraph, request_graph
 from . import options, paths
-from .console import counted, plain_warnings, say, stage
-from .inputs import Inputs, protected_files
+from .console import plain_warnings, say, stage
+from .inputs import Inputs, offering_partial, protected_files
 from .pictures import write_pictures
 from .remote import RemoteModel
 from .results import Result
@@ -39,20 +39,17 @@ class _Prepared:
 
 
 def run_questions(args: Namespace, questions: Sequence[str], grounding: bool = False) -> int:
-    with plain_warnings():
+    with plain_warnings(), offering_partial():
         _check_options(args, questions)
         endpoint = options.endpoint(args)
         inputs = Inputs(args, questions, args.option)
-        if args.report and len(questions) > 1 and (args.rank_with or len(set(inputs.rows)) > 1):
+        if (
+            args.report
+            and len(questions) > 1
+            and (args.rank_with or len(set(inputs.frame_rows)) > 1)
+        ):
             raise ValueError("--report shows one set of frames, but each question has its own")
-        selection = options.token_settings(args) if endpoint is None else {}
-        inputs.load_models()
-        if endpoint is None:
-            from .local import LocalModel
-
-            model: LocalModel | RemoteModel = LocalModel(args, selection)
-        else:
-            model = RemoteModel(endpoint, args.max_new_tokens)
+        model = _load_models(args, inputs, endpoint)
 
         results = []
         for result in _answers(args, inputs, model, questions, grounding):
@@ -80,6 +77,21 @@ def _check_options(args: Namespace, questions: Sequence[str]) -> None:
     paths.check_output("--report", args.report, paths.PAGE, protected_files(args))
 
 
+def _load_models(
+    args: Namespace, inputs: Inputs, endpoint: Endpoint | None
+) -> "LocalModel | RemoteModel":
+    if endpoint is not None:
+        inputs.load_models()
+        return RemoteModel(endpoint, args.max_new_tokens)
+    selection = options.token_settings(args)
+    from .local import LocalModel, check_max_tokens
+
+    if not inputs.prunes:  # or the number of frames is not known yet
+        check_max_tokens(args, inputs.most_frames)
+    inputs.load_models()
+    return LocalModel(args, selection)
+
+
 def _answers(
     args: Namespace,
     inputs: Inputs,
@@ -88,8 +100,7 @@ def _answers(
     grounding: bool,
 ) -> Iterator[Result]:
     prepared, prepared_for = None, None
-    for question, row in zip(questions, inputs.rows, strict=True):
-        frame_row = row if row is not None and row.has_frames else None
+    for question, row, frame_row in zip(questions, inputs.rows, inputs.frame_rows, strict=True):
         source = question if args.rank_with else frame_row
         if prepared is None or source != prepared_for:
             prepared, prepared_for = _prepare(args, inputs, model, question, frame_row), source
@@ -124,6 +135,8 @@ def _answers(
             args.option,
             graph,
             len(prepared.frames),
+            prepared.frames.duration,
+            prepared.frames.missing,
             total,
             estimated,
             run,
@@ -138,17 +151,14 @@ def _prepare(
     question: str,
     row: SelectorRow | None,
 ) -> _Prepared:
-    plan, count, limit = inputs.plan, inputs.frame_count(row), None
+    count, limit = inputs.frame_count(row), None
     if count > model.max_frames and not inputs.prunes:
         warnings.warn(f"the model takes {model.max_frames} frames, not {count}", stacklevel=1)
         count = limit = model.max_frames
     seconds: dict[str, float] = {}
-    side = model.max_side(count)
-    with stage(f"Reading {inputs.video.name}", seconds, "decode"):
-        frames = kept = plan.read(inputs.video, question, row, count=limit, max_side=side)
+    frames = kept = inputs.read(question, row, seconds, model.max_side(count), limit)
     if inputs.prunes:
-        with stage(f"Pruning {counted(len(frames), 'frame')}", seconds, "prune_frames"):
-            kept = frames.kept(plan.prune(frames), model.merged_frames)
+        kept = frames.kept(inputs.prune(frames, seconds), model.merged_frames)
     pruned = model.encode(kept)
     whole = model.encode(frames) if args.compare and kept is not frames else pruned
     return _Prepared(frames, pruned, whole, seconds)

@@ -46,6 +46,8 @@ class Result:
     options: list[str]
     graph: SemanticGraph | None
     frames_total: int
+    duration: float  # of the video, or of the part that can be read
+    missing: str | None  # says how much was read, if --partial let a fault through
     tokens_total: int | None  # with nothing pruned
     estimated: bool  # whether `tokens_total` is an estimate
     pruned: Run
@@ -62,6 +64,7 @@ class Result:
             "model": self.model,
             "event" if self.grounding else "question": self.question,
             **self._run_json(self.pruned),
+            **video_json(self.duration, self.missing),
             "frames_total": self.frames_total,
             "frames_saved": self.frames_total - len(self.pruned.times),
             "tokens_total": total,
@@ -99,6 +102,8 @@ class Result:
         parts = [counted(self.frames_total, "frame")]
         if used < self.frames_total:
             parts = [f"{used} of {parts[0]} ({self.frames_total - used} saved)"]
+        if self.missing:
+            parts[0] += " from part of the video"
         if kept is not None and total is not None:
             about = "about " * self.estimated
             parts.append(f"{kept:,} of {about}{total:,} tokens ({about}{total - kept:,} saved)")
@@ -122,6 +127,10 @@ class Result:
             for first, *rest in itertools.zip_longest(*columns, fillvalue=""):
                 lines.append((f"{first:14}" + "".join(c.ljust(_COLUMN) for c in rest)).rstrip())
         return "\n".join(lines)
+
+
+def video_json(duration: float, missing: str | None) -> dict[str, Any]:
+    return {"duration": duration, "complete": missing is None, "missing": missing}
 
 
 def _duration(seconds: float | None) -> str:

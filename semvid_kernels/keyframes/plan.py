@@ -1,14 +1,14 @@
 """One recipe for choosing and pruning frames, applied to many videos and questions."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ..video import VideoInfo, VideoSource
 from .clustering import Keyframes
 from .pruning import DEFAULT_ENCODERS, check_frame_count
 from .selector_files import SelectorRow
-from .sources import Frames, even_frames, selector_frames, top_frames
+from .sources import CANDIDATE_FPS, MAX_CANDIDATES, Frames, even_frames, selector_frames, top_frames
 
 if TYPE_CHECKING:
     from .encoders import FrameEncoder
@@ -37,7 +37,7 @@ class FramePlan:
 
     def read(
         self,
-        path: str | os.PathLike[str],
+        path: VideoSource,
         query: str = "",
         row: SelectorRow | None = None,
         *,
@@ -52,6 +52,16 @@ class FramePlan:
             count = count or DEFAULT_TOP_FRAMES
             return top_frames(path, query, count, self.ranker, max_side=max_side)
         return even_frames(path, count, fps=self.fps, max_side=max_side)
+
+    def frame_count(self, info: VideoInfo, row: SelectorRow | None = None) -> int:
+        """How many frames `read` gives, unless two of a row's times fall on one frame."""
+        if row is not None:
+            listed = min(len(set(row.times or row.frame_indices)), info.frame_count)
+            return min(listed, self.count or listed)
+        if self.rank_with:
+            candidates = info.sampled_count(self.fps or CANDIDATE_FPS, MAX_CANDIDATES)
+            return min(candidates, self.count or DEFAULT_TOP_FRAMES)
+        return info.sampled_count(self.fps, self.count)
 
     def prune(self, frames: Frames) -> Keyframes:
         check_frame_count(len(frames))
@@ -74,4 +84,4 @@ class FramePlan:
             return None
         from .ranking import FrameRanker
 
-        return FrameRanker(self.rank_with, fps=self.fps or 1.0, device=self.device)
+        return FrameRanker(self.rank_with, fps=self.fps or CANDIDATE_FPS, device=self.device)

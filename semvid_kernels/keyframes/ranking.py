@@ -1,17 +1,16 @@
 """Query-aware frame selection: score a video's frames against a text with a CLIP-style model."""
 
-import os
 from pathlib import Path
 
 import numpy as np
 import torch
 from transformers import AutoTokenizer
 
-from ..video import read_video
+from ..video import VideoInfo, VideoSource, read_video
 from .clustering import unit
 from .image_model import ImageModel, ModelLoadError
+from .sources import CANDIDATE_FPS, MAX_CANDIDATES
 
-MAX_CANDIDATES = 1024
 _ADVICE = "Name another CLIP-style model with --rank-with (FrameRanker(name) in Python)"
 
 
@@ -22,7 +21,7 @@ class FrameRanker:
         self,
         name: str = "openai/clip-vit-base-patch32",
         *,
-        fps: float = 1.0,
+        fps: float = CANDIDATE_FPS,
         device: str | torch.device | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
@@ -35,21 +34,24 @@ class FrameRanker:
         except (OSError, ValueError, ImportError) as error:
             raise ModelLoadError(name, error, _ADVICE) from error
         self._last_video: tuple[object, np.ndarray, np.ndarray] | None = None
+        self.missing: str | None = None  # of the last video's candidates, as in `Video`
 
-    def score(self, path: str | os.PathLike[str], query: str) -> tuple[np.ndarray, np.ndarray]:
+    def score(self, path: VideoSource, query: str) -> tuple[np.ndarray, np.ndarray]:
         """The candidates' times, and the cosine between each candidate and the query."""
         if not query.strip():
             raise ValueError("ranking frames needs a question or query")
-        times, vectors = self._candidates(Path(path))
+        times, vectors = self._candidates(path)
         return times, vectors @ self._embed_text(query)
 
-    def _candidates(self, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    def _candidates(self, path: VideoSource) -> tuple[np.ndarray, np.ndarray]:
         """Kept for the last video, since questions about one video come together."""
-        identity = (path.resolve(), path.stat().st_mtime_ns, self.fps)
+        file = path.path if isinstance(path, VideoInfo) else Path(path)
+        identity = (file.resolve(), file.stat().st_mtime_ns, self.fps)
         if self._last_video is None or self._last_video[0] != identity:
             max_side = max(self._images.size) * 16 // 9  # a wide frame keeps the model's height
             video = read_video(path, self.fps, MAX_CANDIDATES, max_side=max_side)
             self._last_video = identity, video.times, unit(self._images.embed(video.frames))
+            self.missing = video.missing
         return self._last_video[1:]
 
     @torch.inference_mode()

@@ -1,19 +1,21 @@
 """Where frames come from: even sampling, a ranking against the query, or a selector's file."""
 
 import math
-import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..video import read_video
+from ..video import VideoSource, read_video
 from .clustering import Keyframes
 from .pruning import prune_frames
 from .selector_files import SelectorRow
 
 if TYPE_CHECKING:
     from .ranking import FrameRanker
+
+CANDIDATE_FPS = 1.0
+MAX_CANDIDATES = 1024  # of a ranking
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +26,14 @@ class Frames:
     times: np.ndarray  # float64 [T], each frame's true time
     duration: float  # of the whole video
     scores: np.ndarray | None = None  # [T], where the source has any
+    missing: str | None = None  # as in `Video`
 
     def __len__(self) -> int:
         return len(self.times)
 
     def take(self, indices: np.ndarray) -> "Frames":
         scores = None if self.scores is None else self.scores[indices]
-        return Frames(self.frames[indices], self.times[indices], self.duration, scores)
+        return replace(self, frames=self.frames[indices], times=self.times[indices], scores=scores)
 
     def kept(self, keyframes: Keyframes, merged_frames: int = 1) -> "Frames":
         """The keyframes, for a model that blends each `merged_frames` frames into one (Qwen: 2).
@@ -52,7 +55,7 @@ class Frames:
 
 
 def even_frames(
-    path: str | os.PathLike[str],
+    path: VideoSource,
     count: int | None = 32,
     *,
     fps: float | None = None,
@@ -60,11 +63,11 @@ def even_frames(
 ) -> Frames:
     """`count` frames spread over the video, or `fps` a second and at most `count`."""
     video = read_video(path, fps, count, max_side=max_side)
-    return Frames(video.frames, video.times, video.duration)
+    return Frames(video.frames, video.times, video.duration, missing=video.missing)
 
 
 def top_frames(
-    path: str | os.PathLike[str],
+    path: VideoSource,
     query: str,
     count: int,
     ranker: "FrameRanker",
@@ -75,11 +78,12 @@ def top_frames(
     _check_count(count)
     times, scores = ranker.score(path, query)
     best = _best(scores, count)
-    return _read(path, scores[best], times=times[best], max_side=max_side)
+    frames = _read(path, scores[best], times=times[best], max_side=max_side)
+    return replace(frames, missing=ranker.missing or frames.missing)
 
 
 def selector_frames(
-    path: str | os.PathLike[str],
+    path: VideoSource,
     row: SelectorRow,
     count: int | None = None,
     *,
@@ -100,7 +104,7 @@ def selector_frames(
     return _read(path, None if scores is None else scores[chosen], max_side=max_side, **where)
 
 
-def check_row(path: str | os.PathLike[str], row: SelectorRow) -> None:
+def check_row(path: VideoSource, row: SelectorRow) -> None:
     """Refuse a row whose frames the video does not have, at the cost of reading its last one."""
     kind, listed = _listed(row)
     _read(path, None, max_side=16, **{kind: listed.max(keepdims=True)})
@@ -124,7 +128,7 @@ def _best(scores: np.ndarray, count: int) -> np.ndarray:
     return np.argsort(-scores, kind="stable")[:count]
 
 
-def _read(path: str | os.PathLike[str], scores: np.ndarray | None, **request: Any) -> Frames:
+def _read(path: VideoSource, scores: np.ndarray | None, **request: Any) -> Frames:
     video = read_video(path, **request)
     _, in_order = np.unique(video.times, return_index=True)  # two times may fall on one frame
-    return Frames(video.frames, video.times, video.duration, scores).take(in_order)
+    return Frames(video.frames, video.times, video.duration, scores, video.missing).take(in_order)

@@ -16,6 +16,14 @@ class VideoError(ValueError):
     """The file is no video, or is cut off or damaged."""
 
 
+class IncompleteVideoError(VideoError):
+    """The file is cut off or damaged, but part of it can be read."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.add_note("Pass partial=True to use the part that can be read.")
+
+
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
     """The file's container and its main video stream."""

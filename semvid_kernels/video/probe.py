@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from .container import VideoError, open_video
+from .container import IncompleteVideoError, VideoError, open_video
 from .cutoff import is_cut_off, stated_duration
 from .decoder import Decoder
 from .picture import Geometry
+from .sampling import sample
 from .timeline import Timeline, scan_timeline
 
 
@@ -18,15 +19,26 @@ from .timeline import Timeline, scan_timeline
 class VideoInfo:
     """Measured from the file's packets, not taken from its header."""
 
+    path: Path
     duration: float  # seconds from the first frame to the end of the last
     width: int  # as shown: upright, with square pixels
     height: int
     fps: float  # the mean rate, frame_count / duration
     frame_count: int
     codec: str
-    complete: bool  # False if the file is cut off; the other fields then describe what is there
+    missing: str | None  # says so if the file is cut off; the other fields describe what is there
+    partial: bool  # whether `read_video` lets a cut or damage through
     timeline: Timeline = field(repr=False)
     geometry: Geometry = field(repr=False)
+
+    @property
+    def complete(self) -> bool:
+        return self.missing is None
+
+    def sampled_count(self, fps: float | None, max_frames: int | None = None) -> int:
+        """How many frames `read_video` takes with these arguments."""
+        timeline = self.timeline
+        return len(sample(timeline.times, timeline.keyframes, (0, self.duration), fps, max_frames))
 
     def times_of(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
         """The times in seconds of the frames with these indices, counted from 0."""
@@ -50,21 +62,21 @@ def probe_video(path: str | os.PathLike[str], *, partial: bool = False) -> Video
         if timeline is None:
             raise VideoError(f"{path} holds no frame that can be read; it may be cut off")
         if len(timeline.times) == 1 and container.format.name.endswith("_pipe"):
+            if container.format.name == "webp_pipe":
+                raise VideoError(f"{path} is a WebP image, which cannot be read even if animated")
             raise VideoError(f"{path} is a still image, not a video")
 
-        complete = not (
-            timeline.ends_in_damage or is_cut_off(path, container, stream, timeline.duration)
-        )
-        if not complete:
+        missing = None
+        if timeline.ends_in_damage or is_cut_off(path, container, stream, timeline.duration):
             timeline = timeline.without_last_packet()
-        count = len(timeline.times)
-        if not complete and not partial:
             stated = stated_duration(container, stream) or 0
             whole = f" of {stated:.1f} s" if stated > timeline.duration + 0.05 else ""
-            raise VideoError(
+            missing = (
                 f"{path} is cut off: only the first {timeline.duration:.1f} s{whole} "
-                f"({count} frames) can be read"
+                f"({len(timeline.times)} frames) can be read"
             )
+            if not partial:
+                raise IncompleteVideoError(missing)
 
         with Decoder(path, timeline) as decoder:
             first = next((frame for *_, frame in decoder.frames(np.zeros(1, np.int64))), None)
@@ -72,12 +84,14 @@ def probe_video(path: str | os.PathLike[str], *, partial: bool = False) -> Video
             raise VideoError(f"{path} is damaged: its first frame cannot be decoded")
         geometry = Geometry.of(stream, first)
         return VideoInfo(
+            path,
             timeline.duration,
             *geometry.shown_size(first),
-            fps=round(count / timeline.duration, 6),
-            frame_count=count,
+            fps=round(len(timeline.times) / timeline.duration, 6),
+            frame_count=len(timeline.times),
             codec=stream.codec_context.codec.canonical_name,
-            complete=complete,
+            missing=missing,
+            partial=partial,
             timeline=timeline,
             geometry=geometry,
         )

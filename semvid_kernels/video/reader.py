@@ -5,15 +5,16 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from pathlib import Path
 
 import numpy as np
 
-from .container import VideoError
+from .container import IncompleteVideoError, VideoError
 from .decoder import Decoder
 from .picture import Painter, fit
 from .probe import VideoInfo, probe_video
 from .sampling import frames_at, sample
+
+VideoSource = str | os.PathLike[str] | VideoInfo
 
 _LATE_SECONDS = 1.0  # annotations often go by the sound track, which may end after the picture
 
@@ -24,11 +25,15 @@ class Video:
     times: np.ndarray  # float64 [T], seconds from the video's first frame
     duration: float  # seconds, of the whole video
     source_fps: float
-    complete: bool = True  # False if `partial=True` let a cut-off or damaged file through
+    missing: str | None = None  # says how much was read, if `partial=True` let a fault through
+
+    @property
+    def complete(self) -> bool:
+        return self.missing is None
 
 
 def read_video(
-    path: str | os.PathLike[str],
+    path: VideoSource,
     fps: float | None = 2,
     max_frames: int | None = None,
     *,
@@ -41,6 +46,7 @@ def read_video(
     """Read frames from a local video file.
 
     Args:
+        path: the file, or its `probe_video`, which saves scanning it again and keeps its `partial`.
         fps: frames to take a second, none of them twice. None takes every frame.
         max_frames: if there would be more, take this many, spread evenly over the video or span.
             A frame moves by up to a tenth of their spacing where that saves much decoding.
@@ -61,8 +67,7 @@ def read_video(
     if len(given) > 1 and given[0] in ("times", "indices"):
         raise ValueError(f"{given[0]} names the frames to read, so it cannot go with {given[1]}")
 
-    path = Path(path)
-    info = probe_video(path, partial=partial)
+    info = path if isinstance(path, VideoInfo) else probe_video(path, partial=partial)
     if indices is not None:
         info.times_of(_as_list("indices", indices))  # refuses what is not a frame of this video
         numbers = np.asarray(indices, np.int64)
@@ -76,26 +81,30 @@ def read_video(
     if max_side is not None and max(size) > max_side:
         size = fit(size, (max_side, max_side))
     frames = _allocate(len(numbers), *size)
-    found, damaged_at = _decode_into(frames, numbers, path, info)
+    found, damaged_at = _decode_into(frames, numbers, info)
 
-    lost = found < 0
-    if lost.all() or (not partial and (damaged_at or lost.any())):
+    lost, missing = found < 0, info.missing
+    if damaged_at or lost.any():
         where = min([*damaged_at, *info.timeline.times[numbers[lost]]])
-        raise VideoError(
-            f"{path} is damaged near {where:.1f} s of {info.duration:.1f} s: "
+        damage = (
+            f"{info.path} is damaged near {where:.1f} s of {info.duration:.1f} s: "
             f"{(~lost).sum()} of the {len(lost)} frames asked for could be decoded"
         )
+        if lost.all():
+            raise VideoError(damage)
+        if not (partial or info.partial):
+            raise IncompleteVideoError(damage)
+        missing = f"{missing}; {damage}" if missing else damage
     kept = ~lost
     if times is None and indices is None:
         kept[1:] &= found[1:] != found[:-1]  # a packet with no picture gave its neighbour's
     if not kept.all():
         frames, found = frames[kept], found[kept]
-    complete = info.complete and not damaged_at and not lost.any()
-    return Video(frames, info.timeline.times[found], info.duration, info.fps, complete)
+    return Video(frames, info.timeline.times[found], info.duration, info.fps, missing)
 
 
 def _decode_into(
-    frames: np.ndarray, numbers: np.ndarray, path: Path, info: VideoInfo
+    frames: np.ndarray, numbers: np.ndarray, info: VideoInfo
 ) -> tuple[np.ndarray, list[float]]:
     """Returns the frame found for each row (-1 for none) and the times of any damage met."""
     rows: dict[int, list[int]] = {}
@@ -103,7 +112,7 @@ def _decode_into(
         rows.setdefault(number, []).append(row)
     found = np.full(len(numbers), -1)
     painter = Painter(info.geometry)
-    with Decoder(path, info.timeline) as decoder:
+    with Decoder(info.path, info.timeline) as decoder:
         for wanted, number, frame in decoder.frames(np.unique(numbers)):
             first, *repeats = rows[wanted]
             painter.paint(frame, frames[first])
@@ -141,9 +150,7 @@ def _checked_times(times: Sequence[float] | np.ndarray, info: VideoInfo) -> np.n
     seconds = _as_list("times", times).astype(np.float64)
     outside = seconds[~((seconds >= 0) & (seconds <= info.duration + _LATE_SECONDS))]
     if len(outside):
-        raise ValueError(
-            f"time {outside[0]:g} s is outside the video, which lasts {info.duration:.2f} s"
-        )
+        raise ValueError(f"time {outside[0]:g} s is outside the video, which {_length(info)}")
     return seconds
 
 
@@ -154,7 +161,9 @@ def _checked_span(span: tuple[float, float] | None, info: VideoInfo) -> tuple[fl
     if len(bounds) != 2 or not 0 <= bounds[0] < bounds[1]:
         raise ValueError(f"span must be (start, end) with 0 <= start < end, got {span!r}")
     if bounds[0] >= info.duration:
-        raise ValueError(
-            f"span starts at {bounds[0]:g} s, but the video lasts {info.duration:.2f} s"
-        )
+        raise ValueError(f"span starts at {bounds[0]:g} s, but the video {_length(info)}")
     return float(bounds[0]), min(float(bounds[1]), info.duration)
+
+
+def _length(info: VideoInfo) -> str:
+    return f"{'lasts' if info.complete else 'is cut off after'} {info.duration:.2f} s"

@@ -5,6 +5,7 @@ import numpy as np
 _EARLY_SECONDS = 0.02  # a time this little before a frame means that frame: times get rounded
 _LEEWAY = 0.1  # the part of the gap between spread frames by which one may move
 _WORTH_MOVING = 16  # frames of decoding that a move must save
+_HIGHEST_RATE = 1e6  # takes every frame, and overflows nothing
 
 
 def frames_at(frame_times: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -62,6 +63,7 @@ def sample(
     times = frame_times[first : max(first + 1, int(np.searchsorted(frame_times, end)))]
     chosen = np.arange(len(times))
     if fps is not None:
+        fps = min(fps, _HIGHEST_RATE)
         # Only the ticks on either side of a frame can choose it, however high the rate.
         near = np.floor((times - start) * fps)
         ticks = start + np.unique(np.maximum(np.r_[0, near, near + 1], 0)) / fps

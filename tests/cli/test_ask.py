@@ -2,14 +2,17 @@ import json
 import re
 from functools import partial
 
+import numpy as np
 import pytest
 from PIL import Image
 
 import semvid_kernels as sk
+from semvid_kernels.cli import local
 from semvid_kernels.keyframes import FrameRanker, top_frames
 from semvid_kernels.models.chat import Chat
 
 from ..keyframes.test_graph import TEXT as GRAPH_TEXT
+from ..video.clips import write_clip
 
 STAGES = {"decode", "vision", "select", "prefill", "generate"}
 
@@ -87,10 +90,41 @@ def test_frames_past_the_models_limit_are_thinned_with_a_warning(ask, monkeypatc
     assert "warning: the model takes 3 frames, not 12" in run.err
 
 
-def test_too_few_tokens_are_refused_before_the_vision_tower(ask, calls):
-    encodings = calls(sk.VideoModel, "encode")
-    assert "--max-tokens must be at least 12" in ask("Why?", "--max-tokens", 5).err
-    assert encodings == []
+@pytest.mark.parametrize(("model", "least"), [("smolvlm_folder", 12), ("qwen_folder", 6)])
+def test_too_few_tokens_are_refused_before_the_weights_load(ask, calls, request, model, least):
+    loads = calls(local, "load")
+    options = ("Why?", "--model", request.getfixturevalue(model), "--json", "--max-tokens")
+    (line,) = ask(*options, least - 1).err.splitlines()
+    assert f"--max-tokens must be at least {least} for 12 frames" in line
+    assert loads == []
+    assert ask(*options, least).json["tokens_kept"] == least
+
+
+def test_max_tokens_need_only_cover_the_frames_that_are_used(ask, tiny_resnet, monkeypatch):
+    pruning = ("Why?", "--prune-frames", "--encoders", tiny_resnet, "--json", "--max-tokens")
+    assert ask(*pruning, 3).json["tokens_kept"] == 3
+    assert "at least 3 for 3 frames" in ask(*pruning, 2).err
+    assert ask("Why?", "--max-tokens", 1, "--method", "stride").status == 0
+    monkeypatch.setattr(sk.VideoModel, "max_frames", lambda *_: 4)
+    assert ask("Why?", "--max-tokens", 4).status == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "frames"),
+    [
+        ((), 32),
+        (("--frames", 50), 50),
+        (("--fps", 0.2), 60),
+        (("--fps", 0.2, "--frames", 40), 40),
+        (("--fps", 0.1, "--frames", 40), 30),
+    ],
+)
+def test_frames_cover_the_whole_of_a_long_video(semvid, smolvlm_folder, tmp_path, options, frames):
+    clip = write_clip(tmp_path / "long.mp4", np.zeros((300, 16, 16, 3), np.uint8), fps=1)
+    model = ("--model", smolvlm_folder, "--max-new-tokens", 1)
+    run = semvid("ask", clip, "Why?", *model, "--json", *options)
+    np.testing.assert_allclose(run.json["times"], np.linspace(0, 299, frames), atol=300 / frames)
+    assert ("one frame every 9.4 s; --frames or --fps" in run.err) == (not options)
 
 
 @pytest.mark.parametrize(("model", "repeats"), [("smolvlm_folder", 1), ("qwen_folder", 2)])
@@ -140,6 +174,16 @@ def test_each_question_gets_its_selector_row(ask, calls, tmp_path):
     assert completions == []
 
 
+def test_a_row_without_frames_does_not_thin_another_rows(semvid, smolvlm_folder, tmp_path):
+    clip = write_clip(tmp_path / "clip.mp4", 40, fps=1)
+    rows = [{"question": "When?", "keyframe_timestamps": list(range(40))}, {"question": "Where?"}]
+    shared = {"video_id": "clip", "grounding_objects": {"target_objects": ["wall"]}}
+    (tmp_path / "vsls.json").write_text(json.dumps([row | shared for row in rows]))
+    options = ("--selector", tmp_path / "vsls.json", "--graph", "--max-new-tokens", 1, "--json")
+    found = semvid("ask", clip, "When?", "Where?", "--model", smolvlm_folder, *options).json
+    assert [result["frames_total"] for result in found] == [40, 32]
+
+
 def test_ranked_frames(ask, scenes_clip, tiny_clip):
     found = ask("red", "sky", "--rank-with", tiny_clip, "--frames", 2, "--json").json
     for result in found:
@@ -164,12 +208,22 @@ def test_ground_prints_the_span_with_the_raw_reply(
     assert "warning: the span starts after the video's end at 6.0 s" in ground().err
 
 
-@pytest.mark.parametrize("own_video", [False, True])
-def test_demo(semvid, smolvlm_folder, scenes_clip, tmp_path, monkeypatch, own_video):
+@pytest.mark.parametrize(
+    ("own_video", "given", "question"),
+    [
+        ("", "", "What drives"),
+        ("", "-Why red?", "-Why red?"),
+        ("~/scenes.mp4", "", "What happens"),
+        ("~/scenes.mp4", "Why red?", "Why red?"),
+    ],
+)
+def test_demo_as_make_calls_it(
+    semvid, smolvlm_folder, scenes_clip, tmp_path, monkeypatch, own_video, given, question
+):
     monkeypatch.chdir(tmp_path)
-    given = (scenes_clip, "Why red?") if own_video else ("", "")
-    run = semvid("demo", *given, "--model", smolvlm_folder)
-    assert run.out.startswith("Why red?" if own_video else "What drives")
+    monkeypatch.setenv("HOME", str(scenes_clip.parent))
+    run = semvid("demo", "--model", smolvlm_folder, "--", own_video, given)
+    assert run.out.startswith(question)
     assert re.search(r"pruned +unpruned\n(.*\n)*tokens +24 +192\n(.*\n)*prefill +\d.* +\d", run.out)
     written = {path.name for path in tmp_path.glob("demo-output/*")}
     assert written == {"overlay.png", "report.html", *([] if own_video else ["demo-clip.mp4"])}

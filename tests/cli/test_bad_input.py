@@ -55,6 +55,7 @@ def folder(scenes_clip, tmp_path, monkeypatch):
         ("ask clip.mp4 Why --selector aks.json", "give --row"),
         ("ask clip.mp4 Why --selector aks.json --row 2", "rows 0 to 1"),
         ("ask clip.mp4 Why --selector aks.json --row 1", "frame index 999 is outside"),
+        ("ask clip.mp4 Why --selector aks.json --row 0 --fps 2", "--fps has no effect"),
         ("ask clip.mp4 Why --selector late.json", "time 90 s is outside"),
         ("ask clip.mp4 Why --selector other.json", "no row for clip.mp4"),
         ("ask clip.mp4 Why --selector notes.txt", "not valid JSON"),

@@ -1,3 +1,4 @@
+import shutil
 from functools import partial
 
 import numpy as np
@@ -46,3 +47,16 @@ def test_an_aks_rows_odd_frame_survives_unless_the_rule_is_the_papers(keyframes,
         "--selector", tmp_path / "aks.json", "--row", 1, "--rule", "paper", "--json"
     )
     assert printed.json["clusters"] == [[0, 1, 2]]
+
+
+def test_videos_with_long_and_like_names_keep_their_own_frames(
+    semvid, scenes_clip, tiny_resnet, tmp_path
+):
+    for stem in ("a" * 100 + "1", "a" * 100 + "2", "b" + "é" * 125):
+        video = shutil.copy(scenes_clip, tmp_path / f"{stem}.mp4")
+        semvid("keyframes", video, "--encoders", tiny_resnet, "--save", tmp_path / "kept")
+    assert len(list((tmp_path / "kept").iterdir())) == 3 * 3
+
+
+def test_a_language_model_is_refused_as_an_encoder(semvid, scenes_clip, qwen_folder):
+    assert "--encoders" in semvid("keyframes", scenes_clip, "--encoders", qwen_folder).err

@@ -100,6 +100,7 @@ def test_cut_off_file(tmp_path, name):
     with pytest.raises(VideoError, match="is cut off") as error:
         read_video(clip)
     part = read_video(clip, fps=None, partial=True)
+    assert part.missing == str(error.value)
     assert not part.complete and 4 < part.duration < 9
     assert f"first {part.duration:.1f} s" in str(error.value)
     assert f"({len(part.frames)} frames)" in str(error.value)
@@ -120,6 +121,25 @@ def test_download_that_left_zeros(tmp_path, name):
     with pytest.raises(VideoError, match=r"is (cut off|damaged)"):
         read_video(clip)
     assert not read_video(clip, partial=True).complete
+
+
+def test_a_probed_file_is_not_scanned_again_and_stays_partial(tmp_path, monkeypatch):
+    clip = cut_off(write_clip(tmp_path / "clip.mkv", 100), 0.7)
+    expected, info = read_video(clip, partial=True), probe_video(clip, partial=True)
+    monkeypatch.delattr("semvid_kernels.video.probe.scan_timeline")
+    video = read_video(info)
+    np.testing.assert_array_equal(video.frames, expected.frames)
+    assert (video.missing, len(video.frames)) == (expected.missing, info.sampled_count(2))
+    assert len(read_video(info, fps=1e308).frames) == info.frame_count
+    with pytest.raises(ValueError, match="which is cut off after"):
+        read_video(info, times=[9.9])
+
+
+def test_an_animated_webp_is_not_called_a_still_image(tmp_path):
+    first, second = (Image.new("RGB", (32, 32), colour) for colour in ("red", "blue"))
+    first.save(tmp_path / "clip.webp", append_images=[second], save_all=True)
+    with pytest.raises(VideoError, match="WebP image, which cannot be read even if animated"):
+        read_video(tmp_path / "clip.webp")
 
 
 def test_mp4_cut_off_before_its_index(tmp_path):

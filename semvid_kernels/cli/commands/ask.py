@@ -21,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="TEXT",
         help="the choices of a multiple-choice question; may be repeated",
     )
+    options.add_partial_option(parser)
     options.add_model_options(parser)
     options.add_token_options(parser)
     options.add_frame_options(parser, frames=32, row=True)

@@ -6,7 +6,7 @@ Draws its own clip unless given a video, and writes an overlay and a report.
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .. import paths, values
+from .. import options, paths, values
 from . import ask
 
 MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
@@ -27,17 +27,21 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="for the clip, overlay.png and report.html (default: %(default)s)",
     )
+    options.add_partial_option(parser)
 
 
 def run(args: Namespace) -> int:
     from ...video import probe_video
     from ...video.demo_clip import DEMO_QUESTION, write_demo_clip
+    from ..inputs import offering_partial
 
     # make passes a variable that is not set as an empty string.
     question = args.question.strip() or (GENERAL_QUESTION if args.video else DEMO_QUESTION)
     paths.check_folder("--output", args.output)
     if args.video:
-        probe_video(args.video)  # a bad video leaves no folder behind
+        args.video = Path(args.video).expanduser()  # make leaves a ~ as it is
+        with offering_partial():  # checked here, so that a bad video leaves no folder behind
+            probe_video(args.video, partial=args.partial)
     args.output.mkdir(parents=True, exist_ok=True)
     video = args.video or write_demo_clip(args.output / "demo-clip.mp4")
 
@@ -47,6 +51,7 @@ def run(args: Namespace) -> int:
         model=args.model,
         frames=args.frames,
         keep=args.keep,
+        partial=args.partial,
         max_new_tokens=64,
         compare=True,
         overlay=args.output / "overlay.png",

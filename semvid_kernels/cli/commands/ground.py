@@ -13,6 +13,7 @@ from .. import options, values
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("video", type=Path, metavar="VIDEO")
     parser.add_argument("events", type=values.text, nargs="+", metavar="EVENT")
+    options.add_partial_option(parser)
     options.add_model_options(parser)
     options.add_token_options(parser)
     options.add_frame_options(parser, frames=64, row=True)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .interface import Plan, Scores, empty_picks, empty_scores
-from .native import describe_scores, describe_tokens, describe_top_k, extension
+from .native import address, describe_scores, describe_tokens, describe_top_k, extension
 
 _native = extension()
 
@@ -50,7 +50,7 @@ def scan(video: Tensor, query: Tensor, plan: Plan) -> Scores:
 def allocate(frames: Tensor, patches: int, plan: Plan) -> tuple[Tensor, Tensor]:
     count = frames.shape[1]
     budgets, starts = (frames.new_empty(count, dtype=torch.int64) for _ in range(2))
-    _native.allocate(frames.data_ptr(), count, patches, plan, budgets.data_ptr(), starts.data_ptr())
+    _native.allocate(address(frames), count, patches, plan, address(budgets), address(starts))
     return budgets, starts
 
 
@@ -66,11 +66,11 @@ def pick(
     _native.pick(
         describe_tokens(video),
         describe_scores(scores),
-        budgets.data_ptr(),
+        address(budgets),
         plan,
-        roles.data_ptr(),
-        motion_scores.data_ptr(),
-        motion_counts.data_ptr(),
+        address(roles),
+        address(motion_scores),
+        address(motion_counts),
         instruction_set(),
         torch.get_num_threads(),
     )

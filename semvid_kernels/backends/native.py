@@ -31,22 +31,32 @@ def why_no_cuda_part() -> str | None:
     return None if built else "the extension was built without nvcc"
 
 
+def address(tensor: Tensor) -> int:
+    pointer = tensor.data_ptr()
+    if not pointer and tensor.numel():
+        raise RuntimeError(
+            "the extension needs tensors with memory of their own, not fake or functional ones; "
+            "to trace select, use torch.compile or torch.export"
+        )
+    return pointer
+
+
 def describe_tokens(tokens: Tensor) -> tuple[int, ...]:
     """`tokens` is [T, P, D], contiguous along D."""
     frame_stride, patch_stride, _ = tokens.stride()
     size = tokens.element_size()
     strides = (frame_stride * size, patch_stride * size)
-    return (tokens.data_ptr(), _DTYPES[tokens.dtype], *tokens.shape, *strides)
+    return (address(tokens), _DTYPES[tokens.dtype], *tokens.shape, *strides)
 
 
 def describe_scores(scores: Scores) -> tuple[int, ...]:
     frames, slots, patches = scores.cosines.shape
     parts = (scores.tokens, scores.frames, scores.query_state, scores.cosines)
-    return (*(part.data_ptr() for part in parts), frames, patches, slots)
+    return (*map(address, parts), frames, patches, slots)
 
 
 def describe_top_k(
     scores: Tensor, counts: Tensor, roles: Tensor, starts: Tensor, indices: Tensor
 ) -> tuple[int, ...]:
     parts = (scores, counts, roles, starts, indices)
-    return (*(part.data_ptr() for part in parts), *scores.shape, indices.numel())
+    return (*map(address, parts), *scores.shape, indices.numel())

@@ -35,17 +35,28 @@ def select(
     query = checks.check_query(query, video)
     checks.check_budget(keep, max_tokens)
     checks.check_backend(backend)
-    frames, patches, _ = video.shape
-    grid = checks.check_grid(grid, patches)
+    grid = checks.check_grid(grid, video.shape[1])
     settings = resolve_method(method)
     if torch.compiler.is_compiling() and isinstance(method, (str, SemVID)):
         # Only here, since dispatching an operator costs more than a small kernel.
         from .compiled import select_in_graph
 
         return select_in_graph(video, query, keep, max_tokens, method, grid, backend)
+    return run_checked(video, query, keep, max_tokens, settings, grid, backend)
 
+
+def run_checked(
+    video: Tensor,
+    query: Tensor,
+    keep: float | None,
+    max_tokens: int | None,
+    method: Method,
+    grid: tuple[int, int] | None,
+    backend: str,
+) -> Selection:
+    frames, patches, _ = video.shape
     total = int(checks.token_total(frames, patches, keep, max_tokens))
-    least = frames if settings.fills_every_frame else 1
+    least = frames if method.fills_every_frame else 1
     total = checks.raise_to_least(total, least, keep, max_tokens)
     backend, _ = choose_backend(backend, video.device)
-    return settings.run(Request(video, query, total, grid, backend))
+    return method.run(Request(video, query, total, grid, backend))

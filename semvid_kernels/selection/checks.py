@@ -103,7 +103,7 @@ def check_budget(keep: float | None, max_tokens: int | None) -> None:
     if keep is not None:
         check_number("keep", keep)
         if not 0 < keep <= 1:
-            hint = f"; for {keep}%, use {keep / 100:g}" if 1 < keep <= 100 else ""
+            hint = f"; for {keep}%, use {float(keep) / 100:g}" if 1 < keep <= 100 else ""
             raise ValueError(f"keep must be a fraction in (0, 1], got {keep}{hint}")
 
 
@@ -124,7 +124,7 @@ def raise_to_least(total: int, least: int, keep: float | None, max_tokens: int |
     warnings.warn(
         f"keep={keep or DEFAULT_KEEP} gives {total} tokens and would leave frames empty; "
         f"keeping {least}",
-        stacklevel=3,
+        stacklevel=4,
     )
     return least
 

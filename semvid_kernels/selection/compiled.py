@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..backends import choose_backend
-from .api import select
+from .api import run_checked
 from .checks import token_total
 from .method import Method, Selection
 from .registry import resolve_method
@@ -72,7 +72,7 @@ def _select(
     backend: str,
 ) -> tuple[Tensor, Tensor, Tensor]:
     method, sides = _unflatten(name, fractions, integers), (grid[0], grid[1]) if grid else None
-    result = select(video, query, keep, method, sides, backend, max_tokens=max_tokens)
+    result = run_checked(video, query, keep, max_tokens, method, sides, backend)
     return result.indices.contiguous(), result.roles.contiguous(), result.budgets.contiguous()
 
 

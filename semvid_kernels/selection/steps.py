@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from ..backends import choose_backend
-from ..backends.interface import LAST, MOTION, OBJECT, RELEVANCE, Backend, Plan, Scores
-from ..backends.reference.budgets import exact
+from ..backends.interface import LAST, MOTION, NORM, OBJECT, RELEVANCE, Backend, Plan, Scores
+from ..backends.reference.vectors import exact
 from . import checks
 from .method import Method
 from .semvid import PRESETS, SemVID
@@ -39,14 +39,15 @@ def allocate_budgets(
     checks.check_tensor("weights", weights, "T", (*checks.DTYPES, torch.float64, *_INTEGERS))
     frames = len(weights)
     checks.check_integer("capacity", capacity, 1, checks.MAX_PATCHES)
-    checks.check_size("weights with this capacity", frames, capacity)
     checks.check_integer("floor", floor, 0, capacity)
+    capacity, floor = int(capacity), int(floor)  # NumPy's integers overflow
+    checks.check_size("weights with this capacity", frames, capacity)
     checks.check_integer("total", total, frames * floor, frames * capacity)
     # With alpha = 1 a frame's weight is its relevance. The cap keeps sums of products finite.
     relevance = exact(weights.detach()).nan_to_num(0, 0, 0).clamp_max(1e290)
     frame_scores = torch.stack([relevance, torch.zeros_like(relevance)])
-    plan = Plan(total=int(total), context=int(floor), alpha=1.0)
-    budgets, _ = _steps(backend, weights).allocate(frame_scores, int(capacity), plan)
+    plan = Plan(total=int(total), context=floor, alpha=1.0)
+    budgets, _ = _steps(backend, weights).allocate(frame_scores, capacity, plan)
     return budgets.to(weights.device)
 
 
@@ -71,10 +72,9 @@ def mmr(
     steps = _steps(backend, video)
     plan = Plan(object_ratio=1.0, mmr_lambda=float(mmr_lambda))
     scores = steps.scan(video, video[0, :1], plan)  # for the norms and products alone
-    bound = -LAST / 4
-    scores.tokens[RELEVANCE] = (
-        relevance.detach().float().clamp(-bound, bound).nan_to_num(-2 * bound)
-    )
+    bound = -LAST / 4  # infinities would tie with taken tokens
+    scores.tokens[RELEVANCE] = relevance.detach().float().clamp(-bound, bound).nan_to_num()
+    scores.tokens[NORM].masked_fill_(relevance.isnan(), -1)  # as a broken token, it ranks last
     roles, _, _ = steps.pick(video, scores, counts.minimum((~taken).sum(1)), plan, taken)
     return roles == OBJECT
 

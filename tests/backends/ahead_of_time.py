@@ -72,6 +72,8 @@ def facts(kernel):
         "spilled": int(re.search(rb"STACK:(\d+)", usage)[1]),
         "tensor_cores": sorted(set(re.findall(r"wgmma\.mma_async|mma\.sync", ptx))),
         "tf32": "tf32" in ptx,
+        # Without a rounding mode, ptxas may still fuse a product with a sum.
+        "fuses_float64": bool(re.search(r"fma\.rn\.f64|mul\.f64", ptx)),
         "copy_bytes": sorted(set(re.findall(r"cp\.async\.c[ag]\S+ \[.*?\], \[.*?\], (\w+)", ptx))),
         "narrow_loads": len(re.findall(r"ld\.global\.[bu]16", ptx)),
         "tile_hazard": refills_a_tile_in_flight(kernel.asm["ttgir"]),

@@ -45,6 +45,12 @@ def test_every_kernel_compiles_within_shared_memory(architecture):
         assert not kernel["tf32"], (case, kernel)
 
 
+@ARCHITECTURES
+def test_float64_rounds_after_each_operation(architecture):
+    """Fused, 0.3 * 5 is under 1.5 and gives one object too few. The interpreter never fuses."""
+    assert [kernel["name"] for _, kernel in kernels(architecture) if kernel["fuses_float64"]] == []
+
+
 def test_a_call_is_seven_launches_and_never_waits():
     for case, launches in compile_ahead(90).items():
         assert len({kernel["name"] for kernel in launches}) == len(launches) == 7, case

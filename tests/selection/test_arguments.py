@@ -117,6 +117,12 @@ def test_bad_settings(settings, message):
         sk.SemVID(**settings)
 
 
+@pytest.mark.filterwarnings("ignore:Accessing the data pointer")
+def test_tensors_without_memory_are_refused():
+    with pytest.raises(RuntimeError, match="memory of their own"):
+        torch.func.functionalize(sk.select)(VIDEO, QUERY)
+
+
 def test_imports_are_lazy_and_missing_back_ends_are_explained():
     script = """
 import sys

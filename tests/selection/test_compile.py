@@ -46,6 +46,13 @@ def test_changing_settings(device):
         assert_same(compiled, (4, 20, 16), device, **options)
 
 
+def test_a_plain_call_while_another_thread_compiles(device, monkeypatch):
+    inputs = sample_inputs((4, 20, 16), device=device)
+    expected = sk.select(*inputs)
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)  # one flag for all threads
+    assert torch.equal(sk.select(*inputs).roles, expected.roles)
+
+
 @needs_gpu
 @pytest.mark.parametrize("method", ["semvid", "semvid-qwen2.5"])
 @pytest.mark.parametrize("index", range(max(1, torch.cuda.device_count())))

@@ -27,6 +27,14 @@ def test_equal_tokens_go_to_the_lower_index(backend, backend_device, value):
     assert selection.roles[2].tolist() == [1] * 3 + [2] * 6 + [3] + [0] * 60
 
 
+@pytest.mark.parametrize(("patches", "width"), [(130, 2560), (169, 100), (70, 17), (45, 33)])
+def test_copies_of_one_token_tie_exactly(backend, backend_device, patches, width):
+    token, query = sample_inputs((1, 1, width), 12, torch.bfloat16, backend_device)
+    for method in ("semvid", "semvid-llava"):
+        selection = sk.select(token.repeat(1, patches, 1), query, 0.2, method, backend=backend)
+        assert selection.indices.tolist() == list(range(round(0.2 * patches)))
+
+
 @RECIPES
 def test_still_frames_have_no_motion_and_equal_budgets(backend, inputs, method):
     video, query = inputs[0][:1].expand(5, -1, -1), inputs[1]

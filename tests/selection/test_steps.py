@@ -53,6 +53,7 @@ def test_top_k_takes_one_count_and_any_strides(backend, backend_device):
         ([torch.nan, -4, torch.inf, 1], 3, 9, 0, [0, 0, 0, 3]),
         ([1e308, 1e308], 7, 9, 0, [4, 3]),
         ([1, 7, 4], 4, 9, 0, [1, 2, 1]),  # remainders of exactly 1/3 each
+        ([0.1, 0.5], 9, 9, 0, [2, 7]),  # a fused multiply-add gives [1, 8]
         ([0.3], 0, 9, 0, [0]),
     ],
 )
@@ -85,7 +86,9 @@ def test_mmr(backend, backend_device):
 def test_mmr_ranks_nan_last(backend, backend_device):
     relevance = torch.tensor([[torch.nan, -torch.inf, 0, torch.inf]], device=backend_device)
     video = torch.eye(4, device=backend_device)[None]
-    assert sk.mmr(video, relevance, 3, backend=backend).int().tolist() == [[0, 1, 1, 1]]
+    for mmr_lambda in (0, 0.8):
+        picked = sk.mmr(video, relevance, 3, mmr_lambda=mmr_lambda, backend=backend)
+        assert picked.int().tolist() == [[0, 1, 1, 1]]
 
 
 def test_the_halves_of_semvid_make_the_whole(backend, backend_device):

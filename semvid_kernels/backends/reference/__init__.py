@@ -6,7 +6,6 @@ from .budgets import allocate
 from .picking import pick
 from .ranking import top_k
 from .scoring import scan
-from .vectors import working_dtype
 
 __all__ = ["allocate", "details", "pick", "scan", "top_k", "why_unavailable"]
 
@@ -16,4 +15,4 @@ def why_unavailable(device: torch.device) -> str | None:
 
 
 def details(device: torch.device) -> str:
-    return f"pure torch, {str(working_dtype(device)).removeprefix('torch.')} sums"
+    return "pure torch"

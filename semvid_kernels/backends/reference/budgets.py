@@ -7,11 +7,6 @@ from ..interface import END_BOOST, MIN_WEIGHT, Plan
 from .ranking import largest
 
 
-def exact(values: Tensor) -> Tensor:
-    """As float64, which Apple's GPUs leave to the CPU."""
-    return (values.cpu() if values.is_mps else values).double()
-
-
 def share(weights: Tensor, total: Tensor, among: Tensor | None = None) -> Tensor:
     """Split `total` [...] by `weights` [..., n] into integers, by largest remainder."""
     among = torch.ones_like(weights, dtype=torch.bool) if among is None else among

@@ -14,9 +14,9 @@ from ..interface import (
     Plan,
     Scores,
 )
-from .budgets import exact, share
+from .budgets import share
 from .ranking import largest
-from .vectors import frame_chunks, unit, widen
+from .vectors import exact, frame_chunks, unit, widen
 
 
 def pick(
@@ -45,9 +45,9 @@ def pick(
 
     relevance = scores.cosines if plan.released else scores.relevance[:, None]  # [T, runs, P]
     runs = _run_of_each_pick(relevance, objects)
-    with torch.autocast(video.device.type, enabled=False):
-        for chunk in frame_chunks(video, 2 * video.shape[2]):
-            _mmr(video[chunk], relevance[chunk], runs[chunk], objects[chunk], roles[chunk], plan)
+    for chunk in frame_chunks(video, 3 * video.shape[2]):
+        parts = (video, scores.finite, relevance, runs, objects, roles)
+        _mmr(plan, *(part[chunk] for part in parts))
     return roles, _motion_scores(scores, roles == DROPPED, plan), motion_counts
 
 
@@ -83,11 +83,16 @@ def _run_of_each_pick(relevance: Tensor, objects: Tensor) -> Tensor:
 
 
 def _mmr(
-    video: Tensor, relevance: Tensor, runs: Tensor, objects: Tensor, roles: Tensor, plan: Plan
+    plan: Plan,
+    video: Tensor,
+    finite: Tensor,
+    relevance: Tensor,
+    runs: Tensor,
+    objects: Tensor,
+    roles: Tensor,
 ) -> None:
     """Algorithm 1, one pick in every frame at a time."""
-    video, finite = widen(video)
-    units = unit(video)
+    units = unit(widen(video)[0])
     frame = torch.arange(len(video), device=video.device)
     redundancy = units.new_zeros(roles.shape)
     for step in range(int(objects.max())):
@@ -97,7 +102,8 @@ def _mmr(
         score = gain.where(fresh, plan.mmr_lambda * gain - (1 - plan.mmr_lambda) * redundancy)
         picks = score.where(finite, LAST).where(roles == DROPPED, -torch.inf).argmax(1)
         roles[frame, picks] = roles[frame, picks].masked_fill(step < objects, OBJECT)
-        similarity = torch.bmm(units[frame, picks, None], units.mT)[:, 0]
+        # Not a matrix product, which gives equal tokens unequal last bits.
+        similarity = (units * units[frame, picks, None]).sum(-1)
         redundancy = similarity.where(fresh, redundancy.maximum(similarity))
 
 

@@ -5,26 +5,24 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from ..interface import Plan, Scores
-from .budgets import exact
-from .vectors import frame_chunks, unit, widen
+from .vectors import exact, frame_chunks, products, unit, widen
 
 
 def scan(video: Tensor, query: Tensor, plan: Plan) -> Scores:
     query, pooled = _unit_query(query, plan)
     parts = []
-    with torch.autocast(video.device.type, enabled=False):
-        for chunk in frame_chunks(video, 3 * video.shape[2] + len(query)):
-            # Differences need one more frame on each side.
-            first = max(chunk.start - 1, 0)
-            own = slice(chunk.start - first, chunk.stop - first)
-            tokens, frames, cosines = _score(video[first : chunk.stop + 1], query, plan)
-            parts.append((tokens[:, own], frames[:, own], cosines[own]))
+    for chunk in frame_chunks(video, 4 * video.shape[2] + 3 * len(query)):
+        # Differences need one more frame on each side.
+        first = max(chunk.start - 1, 0)
+        own = slice(chunk.start - first, chunk.stop - first)
+        tokens, frames, cosines = _score(video[first : chunk.stop + 1], query, plan)
+        parts.append((tokens[:, own], frames[:, own], cosines[own]))
     all_tokens, all_frames, all_cosines = zip(*parts, strict=True)
     return Scores(
-        tokens=torch.cat(all_tokens, dim=1).float(),
+        tokens=torch.cat(all_tokens, dim=1),
         frames=exact(torch.cat(all_frames, dim=1)),
         query_state=torch.tensor([len(query), pooled], dtype=torch.int32),
-        cosines=torch.cat(all_cosines).float(),
+        cosines=torch.cat(all_cosines),
     )
 
 
@@ -41,10 +39,8 @@ def _score(video: Tensor, query: Tensor, plan: Plan) -> tuple[Tensor, Tensor, Te
     means = video.mean(1)  # [T, D]
     unit_means = unit(means)
 
-    # One product a frame, so that equal frames get equal scores to the last bit.
-    each_frame = query.T.expand(len(video), -1, -1)
-    cosines = torch.bmm(units, each_frame)  # [T, P, N]
-    frame_cosines = torch.bmm(unit_means[:, None], each_frame)[:, 0]  # [T, N]
+    cosines = products(units, query)  # [T, P, N]
+    frame_cosines = products(unit_means, query)  # [T, N]
     if plan.released:
         frame_cosines = frame_cosines.topk(min(2, len(query))).values
 

@@ -9,17 +9,19 @@ from torch.linalg import vector_norm
 from ..interface import MAX_NORM, MIN_NORM, scratch_limit
 
 
-def working_dtype(device: torch.device) -> torch.dtype:
-    """float32, unless the program has let torch round its float32 products (TF32, bfloat16)."""
-    library = {"cuda": torch.backends.cuda, "cpu": torch.backends.mkldnn}.get(device.type)
-    exact = library is None or library.matmul.fp32_precision in ("none", "ieee")
-    return torch.float32 if exact else torch.float64
+def exact(values: Tensor) -> Tensor:
+    """As float64, which Apple's GPUs leave to the CPU."""
+    return (values.cpu() if values.is_mps else values).double()
+
+
+def products(vectors: Tensor, query: Tensor) -> Tensor:
+    """[..., N]. A float32 product may use TF32, and gives equal rows unequal last bits."""
+    return (exact(vectors) @ exact(query).T).to(vectors)
 
 
 def widen(vectors: Tensor) -> tuple[Tensor, Tensor]:
-    """A working copy of [..., D] with vectors that are not finite zeroed, and which are finite."""
-    dtype = working_dtype(vectors.device)
-    wide = vectors.detach().to(dtype, copy=True, memory_format=torch.contiguous_format)
+    """A float32 copy of [..., D] with vectors that are not finite zeroed, and which are finite."""
+    wide = vectors.detach().to(torch.float32, copy=True, memory_format=torch.contiguous_format)
     finite = vector_norm(wide, dim=-1) < MAX_NORM
     wide[(~finite).nonzero(as_tuple=True)] = 0
     return wide, finite
@@ -30,8 +32,8 @@ def unit(vectors: Tensor) -> Tensor:
 
 
 def frame_chunks(video: Tensor, values_per_token: int) -> Iterator[slice]:
-    """Runs of frames whose working values take at most half of the scratch limit."""
+    """Runs of frames whose float32 values take at most half of the scratch limit."""
     frames, patches, _ = video.shape
-    frame_bytes = patches * values_per_token * working_dtype(video.device).itemsize
+    frame_bytes = patches * values_per_token * 4
     step = max(1, scratch_limit(video) // (2 * frame_bytes))
     return (slice(start, min(start + step, frames)) for start in range(0, frames, step))

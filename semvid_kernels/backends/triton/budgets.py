@@ -153,5 +153,6 @@ def allocate(frames: Tensor, patches: int, plan: Plan) -> tuple[Tensor, Tensor]:
         *(count, patches, plan.total, plan.context),
         *(int(plan.released), int(plan.smoothing), int(plan.end_boost), plan.alpha),
         num_warps=4,
+        enable_fp_fusion=False,  # remainders must round as on the host
     )
     return budgets, starts

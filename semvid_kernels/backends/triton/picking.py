@@ -232,6 +232,7 @@ def pick(
         *(plan.beta, 0 if scores.gram is None else scores.gram.shape[2], *video.stride()),
         *(width, block),
         num_warps=warps,
+        enable_fp_fusion=False,  # the object count must see the rounded product, as on the host
         maxnreg=255,  # left to itself, ptxas spills to stay within 128
     )
     return roles, motion_scores, motion_counts

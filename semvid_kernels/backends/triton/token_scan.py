@@ -32,9 +32,12 @@ OTHER_BYTES_PER_TOKEN = 64  # scores, roles and indices, with room to spare
 
 @triton.jit
 def _add_products(left: tl.tensor, right: tl.tensor, sums: tl.tensor) -> tl.tensor:
-    if INTERPRETED:  # whose bfloat16 product is wrong
-        left, right = left.to(tl.float32), right.to(tl.float32)
-    return tl.dot(left, tl.trans(right), sums, input_precision="ieee")
+    if INTERPRETED:  # NumPy has no bfloat16, and in float32 gives equal rows unequal last bits
+        exact = tl.dot(left.to(tl.float64), tl.trans(right.to(tl.float64)), out_dtype=tl.float64)
+        sums += exact.to(tl.float32)
+    else:
+        sums = tl.dot(left, tl.trans(right), sums, input_precision="ieee")
+    return sums
 
 
 @triton.jit

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ...backends.interface import MIN_NORM, Scores, scratch_limit
 from ...backends.reference.ranking import largest
-from ...backends.reference.vectors import frame_chunks, working_dtype
+from ...backends.reference.vectors import frame_chunks
 from ..method import Method, Request, Selection
 from ..steps import scan, top_k
 
@@ -74,8 +74,10 @@ def chunks_of(video: Tensor, values_per_token: int) -> list[slice]:
 
 
 def working_copy(tokens: Tensor, among: Tensor) -> Tensor:
-    """`tokens` [..., D] in float32 or better, and zero outside the mask `among`."""
-    dtype = working_dtype(tokens.device)
+    """`tokens` [..., D], zero outside the mask `among`, in a type safe from TF32."""
+    library = {"cuda": torch.backends.cuda, "cpu": torch.backends.mkldnn}.get(tokens.device.type)
+    rounds = library is not None and library.matmul.fp32_precision not in ("none", "ieee")
+    dtype = torch.float64 if rounds else torch.float32
     wide = tokens.detach().to(dtype, copy=True, memory_format=torch.contiguous_format)
     return wide.masked_fill_(~among[..., None], 0)
 

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from ...backends.interface import LAST, Scores
-from ...backends.reference.budgets import exact, share
+from ...backends.reference.budgets import share
+from ...backends.reference.vectors import exact
 from ..checks import check_fraction, check_integer
 from ..method import Request, Selection
 from .base import (

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
-from ...backends.reference.budgets import exact
-from ...backends.reference.vectors import unit
+from ...backends.reference.vectors import exact, unit
 from ..checks import check_fraction, check_number
 from ..method import Request, Selection
 from ..steps import allocate_budgets

@@ -11,7 +11,10 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parents[2]
 # pip's isolated build has to supply the build tools, and the install this package.
 NOT_BORROWED = ("semvid", "__editable__", "ninja", "pybind11", "pip")
-NOT_INHERITED = ("PYTHONPATH", "TRITON_INTERPRET", "SEMVID_INSTRUCTION_SET", "CXX", "CXXFLAGS")
+NOT_INHERITED = (
+    *("CXX", "CXXFLAGS", "PYTHONPATH", "TRITON_INTERPRET"),
+    *("OPENBLAS_CORETYPE", "SEMVID_INSTRUCTION_SET"),  # an emulated CPU may lack what they name
+)
 
 
 def run(*command, folder, check=True, **variables):

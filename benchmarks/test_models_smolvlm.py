@@ -1,6 +1,5 @@
 """Real SmolVLM2-500M on 32 frames at keep 0.125, against the stock model in the same run."""
 
-from statistics import median
 from time import perf_counter
 
 import numpy as np
@@ -8,6 +7,8 @@ import pytest
 
 import semvid_kernels as sk
 from semvid_kernels.models.loading import CPU_MODEL
+
+from .measure import compare, record
 
 pytest.importorskip("av")
 pytest.importorskip("num2words")
@@ -65,26 +66,25 @@ def test_smolvlm2(benchmark, tmp_path):
     first_question = perf_counter() - start
     assert (first.tokens_total, first.tokens_kept) == (64 * FRAMES, 8 * FRAMES)
 
-    unpruned = []  # timed before each round, so that both meet the same load
-    benchmark.pedantic(
-        lambda: video.ask(SECOND, keep=KEEP, max_new_tokens=1),
-        setup=lambda: unpruned.append(video.ask(SECOND, keep=1, max_new_tokens=1).seconds),
+    compare(
+        benchmark,
+        lambda: video.ask(SECOND, keep=KEEP, max_new_tokens=1),  # selection included
+        lambda: video.ask(SECOND, keep=1, max_new_tokens=1),
         rounds=3,
     )
-    pruned = benchmark.stats.stats.median  # selection included
-    unpruned_prefill = median(seconds["prefill"] for seconds in unpruned)
+    pruned, unpruned = (benchmark.extra_info[name] for name in ("seconds", "baseline_seconds"))
     stock_first_token, stock_token = from_frames(model, clip, SECOND)
     with sk.attach(model.model, model.processor, KEEP):
         attached_first_token, attached_token = from_frames(model, clip, SECOND)
 
     figures = {
-        "prefill_speedup": unpruned_prefill / pruned,
+        "prefill_speedup": unpruned / pruned,
         "second_question_speedup": stock_first_token / pruned,
         "first_question_speedup": stock_first_token / first_question,
         "decode_speedup": stock_token / attached_token,
         "preprocess_s": video.seconds["preprocess"],
         "vision_s": video.seconds["vision"],
-        "unpruned_prefill_s": unpruned_prefill,
+        "unpruned_prefill_s": unpruned,
         "second_question_s": pruned,
         "first_question_s": first_question,
         "attached_first_token_s": attached_first_token,
@@ -92,5 +92,4 @@ def test_smolvlm2(benchmark, tmp_path):
         "attached_token_s": attached_token,
         "stock_token_s": stock_token,
     }
-    benchmark.extra_info.update({name: round(value, 4) for name, value in figures.items()})
-    print("".join(f"\n{name:26}{value:9.3f}" for name, value in figures.items()))
+    record(benchmark, **{name: round(value, 4) for name, value in figures.items()})

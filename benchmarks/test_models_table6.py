@@ -4,17 +4,18 @@ All 36 layers run on a GPU, and 2 on a CPU. Needs no network, PyAV or num2words.
 """
 
 from statistics import median
-from time import perf_counter
 
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForImageTextToText, Cache
+from transformers import AutoModelForImageTextToText
 
 import semvid_kernels as sk
+from semvid_kernels.models.caches import find_cache
 from tests.models import tiny
 
-DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+from .measure import DEVICE, compare, record, seconds
+
 LAYERS, ROUNDS, UNPRUNED_ROUNDS = (36, 30, 10) if DEVICE.type == "cuda" else (2, 7, 1)
 # The paper's 10,460 tokens are a mean, and 20 * 523 is no video's shape. This is 10,458, of
 # which an eighth is the paper's 1,307.
@@ -45,17 +46,10 @@ def build_model():
     return sk.VideoModel(model.eval(), processor)
 
 
-def seconds(call):
-    """Each call here ends by reading its token, which waits for the device."""
-    start = perf_counter()
-    call()
-    return perf_counter() - start
-
-
 def prompt_and_cache(video, keep):
     """The prompt's length, and its cache in MiB."""
     trace = video.forward(QUESTION, keep=keep, use_cache=True)
-    cache = next(value for value in trace.output.values() if isinstance(value, Cache))
+    cache = find_cache(trace.output)
     size = sum(layer.keys.nbytes + layer.values.nbytes for layer in cache.layers)
     return trace.prompt_length, round(size / 2**20, 1)
 
@@ -68,19 +62,18 @@ def test_table_6(benchmark):
     full_length, full_cache = prompt_and_cache(video, 1)  # these two also warm up
     short_length, short_cache = prompt_and_cache(video, 0.125)
     text = torch.randint(256, (1, short_length), device=DEVICE)
-    answers, ideal = [], []
+    answers = []
+
+    def ask_pruned():
+        answers.append(video.ask(QUESTION, keep=0.125, max_new_tokens=1))
 
     def stock_on_pruned_length():
         model.model.generate(text, attention_mask=torch.ones_like(text), max_new_tokens=1).tolist()
 
-    # The ideal is timed before each round, so that both meet the same load and clock speed.
-    benchmark.pedantic(
-        lambda: answers.append(video.ask(QUESTION, keep=0.125, max_new_tokens=1)),
-        setup=lambda: ideal.append(seconds(stock_on_pruned_length)),
-        rounds=ROUNDS,
-        warmup_rounds=1,
-    )
-    pruned, possible = benchmark.stats.stats.median, median(ideal[1:])
+    for warm_up in (stock_on_pruned_length, ask_pruned):
+        warm_up()
+    compare(benchmark, ask_pruned, stock_on_pruned_length, ROUNDS)
+    pruned, possible = (benchmark.extra_info[name] for name in ("seconds", "baseline_seconds"))
     unpruned = median(
         seconds(lambda: video.ask(QUESTION, keep=1, max_new_tokens=1))
         for _ in range(UNPRUNED_ROUNDS)
@@ -102,7 +95,8 @@ def test_table_6(benchmark):
             f"{unpruned / total:10.2f}{cache:11}"
         )
     print(f"share of the possible speed-up: {possible / pruned:.1%}")
-    benchmark.extra_info.update(
+    record(
+        benchmark,
         layers=LAYERS,
         backend=answer.backend,
         tokens=[answer.tokens_total, answer.tokens_kept],

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub.errors import HFValidationError
@@ -48,9 +49,10 @@ def load(
         config = AutoConfig.from_pretrained(source, trust_remote_code=False)
         adapter_class(config.model_type)  # refuse before the weights are downloaded
         processor = AutoProcessor.from_pretrained(source, trust_remote_code=False)
-        model, loading = AutoModelForImageTextToText.from_pretrained(
+        loaded: Any = AutoModelForImageTextToText.from_pretrained(
             source, dtype=dtype, device_map=device, output_loading_info=True
         )
+        model, loading = loaded
         if missing := loading["missing_keys"]:  # transformers has filled them with noise
             raise OSError(f"its checkpoint lacks {min(missing)}")
     return VideoModel(model, processor)

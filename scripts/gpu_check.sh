@@ -4,7 +4,7 @@
 #
 #   scripts/gpu_check.sh [FOLDER]     FOLDER (default gpu-check) gets the logs, table and chart
 set -uo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/.." || exit
 python=${PYTHON:-python3}
 out=${1:-gpu-check}
 if ! "$python" -c 'import torch, sys; sys.exit(not torch.cuda.is_available())'; then

@@ -20,13 +20,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+BESIDE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared" / "data"
+SHARED_DATA = Path(os.environ.get("SEMVID_TEST_DATA", BESIDE_CHECKOUT))
 
 
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():
-        pytest.skip("needs the videos and annotations in ../shared/data")
+        pytest.skip("needs the videos and annotations in ../shared/data or $SEMVID_TEST_DATA")
     return SHARED_DATA
 
 

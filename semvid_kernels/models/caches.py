@@ -74,7 +74,7 @@ def _pick_rows(cache: Cache, rows: Any) -> None:
     """Each row has a history of its own, which must move with it."""
     keys = (getattr(layer, "keys", None) for layer in cache.layers)
     batch = next(len(layer_keys) for layer_keys in keys if layer_keys is not None)
-    rows = torch.as_tensor(rows)
+    rows = torch.as_tensor(rows, device=getattr(rows, "device", "cpu"))
     remember(cache, getattr(cache, _HISTORY).fitted(batch, rows.device).pick(rows))
 
 

@@ -12,6 +12,7 @@ from ..selection import Method, Selection
 from .adapter import Clip
 from .chat import Chat
 from .feed import TEXT, Feed
+from .host import on_host
 from .prompts import grounding_prompt
 from .pruning import Pruning
 from .query import check_text
@@ -89,6 +90,7 @@ class EncodedVideo:
         self._video_columns = placeholders[: clip.tokens]
         self._always_kept = (self._source == TEXT) | (self._source >= clip.tokens)
 
+    @on_host()
     def ask(
         self,
         question: str,
@@ -122,6 +124,7 @@ class EncodedVideo:
         return replace(answer, span=parse_span(answer.text))
 
     @torch.no_grad()
+    @on_host()
     def forward(
         self,
         question: str,

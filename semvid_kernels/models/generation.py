@@ -41,7 +41,7 @@ def infer_mask(model: Any, inputs: Inputs) -> Tensor | None:
     if ids is None:
         return None
     ends = setting(model, inputs, "eos_token_id")
-    if pad is None or (ends is not None and pad in torch.as_tensor(ends)):
+    if pad is None or (ends is not None and pad in torch.as_tensor(ends, device="cpu")):
         return torch.ones_like(ids)
     return (ids != pad).long()
 

@@ -12,6 +12,7 @@ from .adapter import Adapter, Inputs, given
 from .caches import find_cache, holds_text_only, recall
 from .feed import TEXT, Feed, as_position_ids
 from .history import History
+from .host import on_host
 from .positions import check_continuation, original_positions
 from .pruning import PrunedVideo, Pruning
 from .query import Queries, check_text
@@ -41,10 +42,16 @@ class Shortener:
 
     def __call__(self, inputs: Inputs, query: Query, generating: bool) -> ShortCall | None:
         """None if the call involves no video, and the stock model can take it as it is."""
-        adapter, cache = self.adapter, find_cache(inputs)
-        recalled, past = recall(cache)
+        recalled, past = recall(find_cache(inputs))
         if recalled is None and not self._has_video(inputs):
             return None
+        return self._rewrite(inputs, query, generating, recalled, past)
+
+    @on_host()
+    def _rewrite(
+        self, inputs: Inputs, query: Query, generating: bool, recalled: History | None, past: int
+    ) -> ShortCall:
+        adapter, cache = self.adapter, find_cache(inputs)
         has_pixels = bool(given(inputs, adapter.video_key, "pixel_values"))
         _refuse_unsupported(inputs, needs_ids=has_pixels or generating)
         ids, mask = inputs.get("input_ids"), inputs.get("attention_mask")

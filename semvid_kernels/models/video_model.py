@@ -13,6 +13,7 @@ from ..selection.checks import check_integer, check_size
 from .adapter import Clip, Pixels
 from .chat import Chat
 from .encoded import EncodedVideo
+from .host import on_host
 from .query import check_text
 from .registry import make_adapter
 from .runner import Runner
@@ -65,6 +66,7 @@ class VideoModel:
         """The tokens of such a video before pruning, without encoding it."""
         return math.prod(self.token_shape(frames, height, width, max_video_tokens))
 
+    @on_host()
     def complete(self, prompt: str, max_new_tokens: int = 128) -> str:
         """The greedy reply to a message without a video."""
         chat = Chat.text_only(self._adapter, self._runner.queries)
@@ -74,6 +76,7 @@ class VideoModel:
         return self._runner.generate(ids, positions, None, max_new_tokens)[0]
 
     @torch.no_grad()
+    @on_host()
     def encode(
         self,
         frames: Any,
@@ -102,7 +105,7 @@ class VideoModel:
             warnings.warn(
                 f"{len(used)} frames are more than the model or max_video_tokens allows; "
                 f"using {most}, spread evenly",
-                stacklevel=3,
+                stacklevel=4,
             )
             used = np.linspace(0, len(used) - 1, most).round().astype(np.int64)
         _, height, width, _ = frames.shape

@@ -166,3 +166,23 @@ def test_a_model_spread_over_devices(rig, device, tmp_path):
         output = spread.model.generate(**rig.inputs(*BATCH), **GREEDY)
     assert vars(spread.model)["forward"] is hooked
     rig.check(BATCH, pruner.last, output)
+
+
+# Qwen3.5's own cache starts on the default device, which it cannot leave if that is "meta".
+@pytest.mark.parametrize("family", ["qwen3_vl", "qwen2_5_vl", "llava_onevision", "smolvlm"])
+def test_torchs_default_device_is_not_relied_on(rigs, family):
+    """As after `torch.set_default_device("cuda")`. "meta" shows it without a GPU."""
+    rig = rigs(family)
+    inputs, model = rig.inputs(*BATCH), sk.VideoModel(rig.model, rig.processor)
+
+    def run():
+        with rig.attach():
+            first = rig.model(**inputs, use_cache=True)
+            second = rig.model(inputs["input_ids"][:, -2:], **using(cache_of(first)))
+        trace = model.encode(ASK[0].frames, range(6)).forward("Why?", keep=KEEP)
+        return first.logits, second.logits, trace.logits
+
+    expected = run()
+    with torch.device("meta"):
+        found = run()
+    close(found, expected)

@@ -184,8 +184,9 @@ def test_the_token_budget_shrinks_frames_or_thins_them(qwen, rigs):
     frames, calls = tiny.random_frames(9, 192, 256), []
     video = encode(qwen, frames, max_video_tokens=64, progress=lambda *done: calls.append(done))
     assert (video.features.shape[0], video.grid, calls[-1]) == (5, (3, 4), (5, 5))
-    with pytest.warns(UserWarning, match="using 3"):
+    with pytest.warns(UserWarning, match="using 3") as warned:
         video = encode(rigs("llava_onevision"), frames, max_video_tokens=63)
+    assert warned[0].filename == __file__
     assert video.frame_indices.tolist() == [0, 4, 8]
     assert video.times.tolist() == [0, 2, 4]
 

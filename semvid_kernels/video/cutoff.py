@@ -3,17 +3,25 @@
 A wrong count or duration proves nothing, so each format is asked how many bytes it should have.
 """
 
+import mmap
 from pathlib import Path
 from typing import BinaryIO
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
+
+from .timeline import Timeline
 
 _DURATION_SLACK = 1.0  # seconds by which sound may outlast the picture unremarked
 # Transport packets begin with "G": its distance from the file's end, and from the one before.
 _TS_PACKETS = ((188, 188), (188, 192), (204, 204))
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_LONGEST_OGG_PAGE = 65307
+# FFmpeg steps over a stretch of zeros in these without a word. Compressed sound has none so long.
+_SKIP_HOLES = {"matroska", "mpegts", "flv", "avi", "ogg"}
+_HOLE = bytes(4096)
 
 
 def stated_duration(container: InputContainer, stream: VideoStream) -> float | None:
@@ -53,8 +61,39 @@ def is_cut_off(path: Path, container: InputContainer, stream: VideoStream, secon
                 tag_size = int.from_bytes(tail[-4:])  # every tag is followed by its size
                 start = size - 4 - tag_size
                 return start < 0 or int.from_bytes(_read(file, start + 1, 3)) + 11 != tag_size
+            case "ogg":
+                end = _read(file, max(0, size - _LONGEST_OGG_PAGE), _LONGEST_OGG_PAGE)
+                page = end.rpartition(b"OggS\x00")[2].ljust(22, b"\x00")
+                length = 22 + page[21] + sum(page[22 : 22 + page[21]])
+                return len(page) < length or not page[0] & 4  # the flag on a stream's last page
             case _:
                 return False
+
+
+def find_hole(path: Path, container: InputContainer, timeline: Timeline) -> float | None:
+    """The time of the first frames lost to zeros, as a download in several pieces leaves them.
+
+    Frames must skip too, since some files are padded. Uncompressed silence looks the same.
+    """
+    steps = np.diff(timeline.times)
+    if (
+        container.format.name.split(",")[0] not in _SKIP_HOLES
+        or any(
+            sound.codec_context.name.startswith("pcm")
+            for sound in container.streams.audio
+            if sound.codec_context
+        )
+        or not (len(steps) and steps.max() > 1.5 * np.median(steps))
+    ):
+        return None
+    stored = np.argsort(timeline.positions)
+    stored = stored[timeline.byte_ranges[stored, 0] > 0]  # not every packet has an offset
+    starts, ends = timeline.byte_ranges[stored].T
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        for before in np.flatnonzero(starts[1:] - ends[:-1] >= len(_HOLE)):
+            if data.find(_HOLE, ends[before], starts[before + 1]) >= 0:
+                return float(timeline.times[stored[before]])
+    return None
 
 
 def _read(file: BinaryIO, offset: int, count: int) -> bytes:

@@ -122,9 +122,10 @@ class Decoder(ExitStack):
         self._is_used = True
         try:
             return self._stream.codec_context.decode(packet)
-        except av.error.MemoryError:
-            raise
-        except av.FFmpegError:
+        except av.FFmpegError as error:
+            # dav1d reports some damage as a lack of memory.
+            if isinstance(error, MemoryError) and self._stream.codec_context.name != "libdav1d":
+                raise
             if packet is not None and packet.pts is not None and self.timeline.stamps is not None:
                 self._last_number = self._number(packet.pts)
             self.damaged_at.append(float(self.timeline.times[self._last_number]))

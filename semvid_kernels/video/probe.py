@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from .container import IncompleteVideoError, VideoError, open_video
-from .cutoff import is_cut_off, stated_duration
+from .cutoff import find_hole, is_cut_off, stated_duration
 from .decoder import Decoder
 from .picture import Geometry
 from .sampling import sample
@@ -26,7 +26,9 @@ class VideoInfo:
     fps: float  # the mean rate, frame_count / duration
     frame_count: int
     codec: str
-    missing: str | None  # says so if the file is cut off; the other fields describe what is there
+    missing: (
+        str | None
+    )  # says so if part of the file is lost; the other fields describe what is there
     partial: bool  # whether `read_video` lets a cut or damage through
     timeline: Timeline = field(repr=False)
     geometry: Geometry = field(repr=False)
@@ -75,8 +77,13 @@ def probe_video(path: str | os.PathLike[str], *, partial: bool = False) -> Video
                 f"{path} is cut off: only the first {timeline.duration:.1f} s{whole} "
                 f"({len(timeline.times)} frames) can be read"
             )
-            if not partial:
-                raise IncompleteVideoError(missing)
+        elif (hole := find_hole(path, container, timeline)) is not None:
+            missing = (
+                f"{path} is damaged near {hole:.1f} s of {timeline.duration:.1f} s: "
+                f"a stretch of it is blank, and {len(timeline.times)} frames are left"
+            )
+        if missing and not partial:
+            raise IncompleteVideoError(missing)
 
         with Decoder(path, timeline) as decoder:
             first = next((frame for *_, frame in decoder.frames(np.zeros(1, np.int64))), None)

@@ -166,4 +166,4 @@ def _checked_span(span: tuple[float, float] | None, info: VideoInfo) -> tuple[fl
 
 
 def _length(info: VideoInfo) -> str:
-    return f"{'lasts' if info.complete else 'is cut off after'} {info.duration:.2f} s"
+    return f"{'lasts' if info.complete else 'can be read up to'} {info.duration:.2f} s"

@@ -27,6 +27,7 @@ class Timeline:
     positions: np.ndarray  # [N] the packet that holds each frame
     keyframes: np.ndarray  # the frames where decoding can start, ascending; the first is 0
     ends_in_damage: bool  # the last packet is short, or the one after it cannot be read
+    byte_ranges: np.ndarray  # [N, 2] where each frame's packet starts and ends in the file
 
     def without_last_packet(self) -> "Timeline":
         """Drop the frame that a cut may have gone through, and those shown after it."""
@@ -37,6 +38,7 @@ class Timeline:
             duration=float(np.append(self.times, self.duration)[count]),
             stamps=None if self.stamps is None else self.stamps[:count],
             positions=self.positions[:count],
+            byte_ranges=self.byte_ranges[:count],
             keyframes=self.keyframes[self.keyframes < count],
         )
 
@@ -47,7 +49,7 @@ def is_shown(packet: av.Packet, codec: str) -> bool:
 
 
 def _read_headers(container: InputContainer, stream: VideoStream) -> tuple[np.ndarray, bool]:
-    """Rows of (pts, dts, duration, is a keyframe, is shown), and whether damage ends them."""
+    """Rows of (pts, dts, duration, keyframe, shown, first byte, end), and if damage ends them."""
     codec = stream.codec_context.name
     rows = array("q")
     ends_in_damage = False
@@ -59,10 +61,12 @@ def _read_headers(container: InputContainer, stream: VideoStream) -> tuple[np.nd
             dts = MISSING if packet.dts is None else packet.dts
             length = packet.duration or 0
             rows.extend((pts, dts, length, packet.is_keyframe, is_shown(packet, codec)))
+            offset = packet.pos or 0
+            rows.extend((offset, offset + packet.size))
             ends_in_damage = packet.is_corrupt
     except av.FFmpegError:
         ends_in_damage = True
-    return np.frombuffer(rows, np.int64).reshape(-1, 5), ends_in_damage
+    return np.frombuffer(rows, np.int64).reshape(-1, 7), ends_in_damage
 
 
 def scan_timeline(container: InputContainer, stream: VideoStream) -> Timeline | None:
@@ -75,7 +79,7 @@ def scan_timeline(container: InputContainer, stream: VideoStream) -> Timeline | 
     positions = np.flatnonzero(is_frame)
     if not len(positions):
         return None
-    pts, dts, lengths, is_key, _ = table[positions].T
+    pts, dts, lengths, is_key = table[positions, :4].T
     time_base = stream.time_base or Fraction(1)
     tick = float(time_base)
     nominal_length = 1 / float(stream.guessed_rate or stream.average_rate or 25)
@@ -103,4 +107,6 @@ def scan_timeline(container: InputContainer, stream: VideoStream) -> Timeline | 
 
     usual_length = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
     duration = float(times[-1]) + (float(lengths[-1]) * tick or usual_length or nominal_length)
-    return Timeline(times, duration, stamps, positions, keyframes, ends_in_damage)
+    return Timeline(
+        times, duration, stamps, positions, keyframes, ends_in_damage, table[positions, 5:]
+    )

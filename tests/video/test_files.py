@@ -123,6 +123,24 @@ def test_download_that_left_zeros(tmp_path, name):
     assert not read_video(clip, partial=True).complete
 
 
+def noisy_frames(count):
+    return np.random.default_rng(0).integers(256, size=(count, 64, 64, 3), dtype=np.uint8)
+
+
+@pytest.mark.parametrize("name", ["clip.mkv", "clip.ts", "clip.flv", "av1.mp4"])
+def test_download_that_left_zeros_in_the_middle(tmp_path, name):
+    codec = {"codec": "libsvtav1"} if "av1" in name else {}
+    clip = write_clip(tmp_path / name, noisy_frames(100), **codec)
+    data = bytearray(clip.read_bytes())
+    fifth = len(data) // 5
+    data[2 * fifth : 3 * fifth] = bytes(fifth)
+    clip.write_bytes(data)
+    with pytest.raises(VideoError, match=r"is damaged near [3-5]\.\d s"):  # zeros from 4 to 6 s
+        read_video(clip, fps=None)
+    video = read_video(clip, fps=None, partial=True)
+    assert not video.complete and len(video.times) < 100 and video.times[-1] > 9
+
+
 def test_a_probed_file_is_not_scanned_again_and_stays_partial(tmp_path, monkeypatch):
     clip = cut_off(write_clip(tmp_path / "clip.mkv", 100), 0.7)
     expected, info = read_video(clip, partial=True), probe_video(clip, partial=True)
@@ -131,7 +149,7 @@ def test_a_probed_file_is_not_scanned_again_and_stays_partial(tmp_path, monkeypa
     np.testing.assert_array_equal(video.frames, expected.frames)
     assert (video.missing, len(video.frames)) == (expected.missing, info.sampled_count(2))
     assert len(read_video(info, fps=1e308).frames) == info.frame_count
-    with pytest.raises(ValueError, match="which is cut off after"):
+    with pytest.raises(ValueError, match="which can be read up to"):
         read_video(info, times=[9.9])
 
 

@@ -8,15 +8,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 GRAPH_REPLY_TOKENS = 128
-# Small models follow an example where they ignore a description.
+_LONGEST_NAME = 4  # words
+# Small models follow an example where they ignore a description. They also copy from it, so its
+# objects are rare ones, which can be told from a reply's own.
 _EXAMPLE = """\
-Key objects: girl, dog
-Cue objects: bench, hand
-Relations: (girl, sits on, bench); (girl, feeds, dog)"""
+Key objects: beekeeper, llama
+Cue objects: haystack, turnip
+Relations: (beekeeper, sits on, haystack); (beekeeper, feeds, llama)"""
+_EXAMPLE_OBJECTS = ("beekeeper", "llama", "haystack", "turnip")
 _REQUEST = """\
 List the objects that a question about a video is about, and how they relate. Do not answer it.
 
-Question: What does the girl on the bench give to the dog?
+Question: What does the beekeeper on the haystack give to the llama?
 {example}
 
 Now write the same three lines for this question.
@@ -105,12 +108,27 @@ def request_graph(
     )
     graph = SemanticGraph.parse(reply)
     if graph is not None and graph.cue_objects and not graph.key_objects:
-        # The model may have gone on from the heading that ends the request.
-        graph = SemanticGraph.parse(f"Key objects: {reply}") or graph
-    if graph is None or str(graph) == _EXAMPLE:
+        # The model may have gone on from the heading that ends the request, or guessed an answer.
+        continued = SemanticGraph.parse(f"Key objects: {reply}")
+        if continued and all(len(name.split()) <= _LONGEST_NAME for name in continued.key_objects):
+            graph = continued
+    if graph is not None:
+        graph = _without(graph, [name for name in _EXAMPLE_OBJECTS if name not in task.lower()])
+    if not graph:
         warnings.warn(f"no semantic graph: could not parse the reply {reply[:80]!r}", stacklevel=2)
         return None
     return graph
+
+
+def _without(graph: SemanticGraph, words: Sequence[str]) -> SemanticGraph:
+    def is_free(name: str) -> bool:
+        return not any(word in name.lower() for word in words)
+
+    return SemanticGraph(
+        tuple(filter(is_free, graph.key_objects)),
+        tuple(filter(is_free, graph.cue_objects)),
+        tuple(triplet for triplet in graph.relations if all(map(is_free, triplet))),
+    )
 
 
 def _listed(what: str, values: Any) -> Sequence[Any]:

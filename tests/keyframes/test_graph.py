@@ -116,3 +116,21 @@ json_values = st.recursive(
 def test_any_reply_gives_a_graph_of_at_most_three_lines_or_none(reply):
     graph = SemanticGraph.parse(reply)
     assert graph is None or 1 <= len(str(graph).splitlines()) <= 3
+
+
+def test_objects_copied_from_the_example_are_left_out():
+    def complete(prompt, max_new_tokens):
+        return (
+            "Key objects: woman, llama\nCue objects: haystack, hoodie\n"
+            "Relations: (woman, sits on, haystack); (woman, wears, hoodie)"
+        )
+
+    expected = SemanticGraph(("woman",), ("hoodie",), (("woman", "wears", "hoodie"),))
+    assert request_graph(complete, "What is she wearing?") == expected
+    assert request_graph(complete, "Who feeds the Llama?").key_objects == ("woman", "llama")
+
+
+def test_a_guessed_answer_is_not_a_key_object():
+    reply = "The hand picks up a piece of paper.\nCue objects: hand"
+    graph = request_graph(lambda *_, **__: reply, "What does the hand pick up?")
+    assert graph == SemanticGraph(cue_objects=("hand",))

@@ -29,8 +29,9 @@ class Feed:
 class _Call(threading.local):
     """Each thread sees only its own call."""
 
-    running = False
-    feed: Feed | None = None
+    def __init__(self) -> None:  # not class defaults, which torch 2.11's compiler reads instead
+        self.running = False
+        self.feed: Feed | None = None
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return _Call, ()  # a copy of the model starts idle

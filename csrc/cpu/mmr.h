@@ -91,12 +91,12 @@ class Mmr {
 
     picks_ = {first};
     while (int(picks_.size()) < run.picks && !heap_.empty()) {
-      std::ranges::pop_heap(heap_, std::greater());
-      const int patch = patch_of(heap_.back());
+      const int patch = patch_of(heap_.front());
       const int* unmet = picks_.data() + met_[patch];
       const int count = std::min<int>(kPairGroup, picks_.size() - met_[patch]);
       if (count == 0 || penalty_ == 0 || !frame.finite(patch)) {
         picks_.push_back(frame.take(patch, kObject));
+        std::ranges::pop_heap(heap_, std::greater());
         heap_.pop_back();
         continue;
       }
@@ -107,9 +107,19 @@ class Mmr {
       for (int i = 0; i < count; ++i)
         redundancy_[patch] = std::max(redundancy_[patch], cosine(products[i], patch, unmet[i]));
       met_[patch] += count;
-      heap_.back() = rank(patch);
-      std::ranges::push_heap(heap_, std::greater());
+      replace_top(rank(patch));
     }
+  }
+
+  // One walk down the heap, where pop_heap and push_heap take two.
+  void replace_top(uint64_t rank) {
+    size_t place = 0;
+    for (size_t child = 1; child < heap_.size(); place = child, child = 2 * child + 1) {
+      child += child + 1 < heap_.size() && heap_[child + 1] < heap_[child];
+      if (rank < heap_[child]) break;
+      heap_[place] = heap_[child];
+    }
+    heap_[place] = rank;
   }
 
   const Kernels& kernels_;

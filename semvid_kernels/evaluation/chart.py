@@ -1,5 +1,6 @@
 """Draw a summary: quality against video tokens, one line for each method."""
 
+import math
 from collections import defaultdict
 from os import PathLike
 
@@ -25,21 +26,30 @@ def draw_chart(summary: Summary, path: str | PathLike[str]) -> bool:
     panels = [name for name in _PANELS if any(name in entry for entry in entries)]
     if not panels:
         return False
+    incomplete = {entry["variant"]["series"] for entry in summary["variants"] if entry["failed"]}
     lines: defaultdict[str, list[Summary]] = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: entry["variant"]["method"] is not None):
-        lines[entry["variant"]["series"]].append(entry)
+        failed = " (has failed rows)" if entry["variant"]["series"] in incomplete else ""
+        lines[entry["variant"]["series"] + failed].append(entry)
 
-    figure = Figure(figsize=(5 * len(panels) + 2.5, 4.5), layout="constrained")
+    columns = 2 if len(panels) == 4 else len(panels)
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(5.5 * columns, 4.2 * rows), layout="constrained")
     handles = {}
-    for axes, name in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+    for axes, name in zip(figure.subplots(rows, columns, squeeze=False).flat, panels, strict=True):
         for number, (series, points) in enumerate(lines.items()):
             if points := sorted((p for p in points if name in p), key=lambda p: p["tokens"]):
                 handles[series] = _draw_line(axes, points, name, number)
         _label(axes, _PANELS[name], [entry["tokens"] for entry in entries])
-    legend = figure.legend(handles.values(), handles, loc="outside right center", frameon=False)
+        if not any(entry.get(name) for entry in entries):  # or the axis would centre on 0
+            axes.set_ylim(-0.03, 1)
+    # Beside the figure, which grows to hold it however many and long the names are.
+    legend = figure.legend(
+        handles.values(), handles, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)
-    figure.savefig(path, dpi=150)
+    figure.savefig(path, dpi=150, bbox_inches="tight")
     return True
 
 

@@ -11,13 +11,14 @@ from ..models import VideoModel
 from ..video import probe_video
 from .datasets import Example
 from .protocol import FPS, MAX_FRAMES, Protocol
-from .video_folder import VideoFolder
+from .video_folder import VideoFolder, digest_video
 
 
 @dataclass(frozen=True)
 class Decoded:
     frames: Frames
     path: Path
+    digest: str
     row: SelectorRow | None  # that the frames came from
     max_side: int
     seconds: float
@@ -89,7 +90,7 @@ class FrameLoader:
             raise ValueError("the selector's file has no row for this video and question")
         max_side = self._max_side(path, row)
         frames = self.plan.read(path, example.query, row, max_side=max_side)
-        return Decoded(frames, path, row, max_side, perf_counter() - started)
+        return Decoded(frames, path, digest_video(path), row, max_side, perf_counter() - started)
 
     def _max_side(self, path: Path, row: SelectorRow | None) -> int:
         """The largest side that the protocol allows and the model can use."""

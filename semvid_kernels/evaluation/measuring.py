@@ -11,7 +11,6 @@ import numpy as np
 from ..keyframes import Frames, SemanticGraph, even_frames, request_graph, selector_frames
 from ..models import EncodedVideo, VideoModel
 from ..models.prompts import choice_prompt, grounding_prompt
-from ..models.registry import make_adapter
 from ..models.replies import parse_choice, parse_span
 from .datasets import Example
 from .evidence import evidence_retention, trace_evidence
@@ -24,6 +23,8 @@ from .variants import Variant
 
 # What a bad video, a bad row or a full device raises. These fail rows, and not the run.
 ROW_FAILURES = (ValueError, OSError, RuntimeError, MemoryError)
+
+_SLACK_SECONDS = 5  # published spans overrun their videos a little
 
 Value = TypeVar("Value")
 
@@ -63,9 +64,10 @@ class Measurer:
         if example is not self._example:
             self._example, self._of_query = example, _Memo()
         decoded = self._decoded.result()
+        _check_labels(example, decoded.frames.duration)
         frames, video = self._frames(variant.frames), self._encoded(variant.frames)
         most = self._model.max_frames(self._protocol.max_video_tokens)
-        row: Row = {"frames": min(len(set(frames.times)), most)}
+        row: Row = {"video_digest": decoded.digest, "frames": min(len(set(frames.times)), most)}
         row["seconds"] = {"decode": decoded.seconds}
         if variant.frames == "pruned":
             row["seconds"]["prune frames"] = self._of_video.seconds["pruned"]
@@ -143,8 +145,7 @@ class Measurer:
         if choice == "all":
             return frames
         if choice == "pruned":
-            merged = make_adapter(self._model.model, self._model.processor).merged_frames
-            return frames.kept(self._loader.plan.prune(frames), merged)
+            return frames.kept(self._loader.plan.prune(frames), self._model.merged_frames)
         pruned = self._frames("pruned")
         count = len(set(pruned.times))
         if choice == "even":
@@ -157,6 +158,16 @@ class Measurer:
             raise ValueError("the best frames need a selector or a ranking model to score them")
         # Repeated as the pruned frames are, so that they cost as many tokens.
         return matched.take(np.arange(len(matched)).repeat(len(pruned) // count))
+
+
+def _check_labels(example: Example, duration: float) -> None:
+    """A span that lies wholly past the video's end would score 0 and look like the model's miss."""
+    first = min((start for start, _ in example.windows), default=0)
+    if first > duration + _SLACK_SECONDS:
+        raise ValueError(
+            f"the true span of {example.id!r} starts at {first:g} s, but the video ends at "
+            f"{duration:.1f} s; times must be seconds (a spreadsheet may save 1:02 as 1:02:00)"
+        )
 
 
 def _prompt(example: Example, duration: float) -> str:

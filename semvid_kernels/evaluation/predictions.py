@@ -8,7 +8,7 @@ from typing import Any
 from .datasets import Example
 from .fields import as_list, as_text, is_number
 from .records import blame, json_records, read_text
-from .store import Row, check_row, merge_rows, row_key, saved_records
+from .store import Row, check_query, check_row, merge_rows, row_key, saved_records
 
 
 def read_predictions(path: str | PathLike[str], examples: Sequence[Example]) -> list[Row]:
@@ -18,11 +18,14 @@ def read_predictions(path: str | PathLike[str], examples: Sequence[Example]) -> 
     by_id = {example.id: example for example in examples}
     rows: list[Row] = []
     seen = set()
+    first: dict[str, Row] = {}  # of each variant
     for record in records:
         with blame(record.place):
             ours = "variant" in record.fields
             row = check_row(record.fields) if ours else _from_moment_detr(record.fields)
-            _check_against(row, by_id.get(row["id"]))
+            check_query(row, by_id.get(row["id"]))
+            if not row["error"]:
+                _check_same_run(row, first.setdefault(row["variant"]["name"], row))
             if row_key(row) in seen and not path.is_dir():  # a folder may hold retries
                 raise ValueError(f"{row['id']!r} is predicted twice")
         seen.add(row_key(row))
@@ -52,14 +55,9 @@ def _span(window: Any) -> list[float]:
     return ends
 
 
-def _check_against(row: Row, example: Example | None) -> None:
-    if example is None:
-        raise ValueError(f"the annotations have no query with the id {row['id']!r}")
-    for name in ("task", "video", "query"):
-        if row.get(name, expected := getattr(example, name)) != expected:
-            raise ValueError(
-                f"{row['id']!r} has the {name} {row[name]!r:.60} here, "
-                f"but {expected!r:.60} in the annotations"
-            )
-    if row.get("span") is not None:
-        _span(row["span"])
+def _check_same_run(row: Row, first: Row) -> None:
+    if any(row.get(part) != first.get(part) for part in ("variant", "settings")):
+        raise ValueError(
+            f"{row['id']!r} and {first['id']!r} were measured with different settings; "
+            "score each run on its own"
+        )

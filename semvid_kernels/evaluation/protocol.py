@@ -18,8 +18,6 @@ from ..selection import check_backend
 from ..selection.checks import check_integer
 from .datasets import Example
 from .evidence import find_convention
-from .store import Row
-from .variants import Variant
 
 FPS = 2.0
 MAX_FRAMES = 768  # as in Qwen's own video loader
@@ -57,15 +55,18 @@ class Protocol:
             raise ValueError("with neither replies nor fidelity there is nothing to measure")
 
     def describe(self, model: VideoModel, examples: Sequence[Example]) -> dict[str, Any]:
-        """Everything that a row's result depends on, apart from its variant, as stored."""
+        """Everything that a row's result depends on, apart from its variant and query."""
         plan = {f"frames.{k}": v for k, v in asdict(self.frames).items() if k != "device"}
+        selector: list[Any] = [astuple(row) for row in self.selector or ()]
+        if self.selector and self.selector.positional:
+            selector += [example.id for example in examples]
         settings = {
             "model": model.name,
             "dtype": str(model.model.dtype).removeprefix("torch."),
-            "annotations": _digest([astuple(example) for example in examples]),
+            "weights": _digest(_sample_weights(model.model)),
             **plan,
             **{name: value for name, value in vars(self).items() if name != "frames"},
-            "selector": self.selector and _digest([astuple(row) for row in self.selector]),
+            "selector": self.selector and _digest(selector),
         }
         return json.loads(json.dumps(settings))
 
@@ -82,28 +83,10 @@ def describe_versions(model: VideoModel) -> dict[str, str]:
     }
 
 
-def check_resumable(
-    rows: Sequence[Row], settings: dict[str, Any], variants: Sequence[Variant]
-) -> None:
-    """Refuse to mix results of different settings. A sweep may grow, but not change or shrink."""
-    described = {variant.name: variant.describe() for variant in variants}
-    for row in rows:
-        saved, name = row["settings"], row["variant"]["name"]
-        if saved != settings:
-            changes = (
-                f"{key} was {saved.get(key)!r} and is now {settings.get(key)!r}"
-                for key in saved | settings
-                if saved.get(key) != settings.get(key)
-            )
-            cause = "; ".join(changes)
-        elif row["variant"] != described.get(name):
-            cause = f"it has rows of {name!r}, which this run leaves out or defines otherwise"
-        else:
-            continue
-        raise ValueError(
-            f"the output folder holds a run with other settings: {cause}. "
-            "Repeat its settings to resume it, or choose another folder"
-        )
+def _sample_weights(model: torch.nn.Module) -> list[list[float]]:
+    """A few values of each tensor, since a folder's name stays when its checkpoint is replaced."""
+    flat = (weight.detach().flatten() for weight in model.parameters() if not weight.is_meta)
+    return [values[:: len(values) // 61 + 1].tolist() for values in flat]
 
 
 def _digest(value: object) -> str:

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,8 @@ from .datasets import Example
 from .loading import FrameLoader
 from .measuring import ROW_FAILURES, Measurer
 from .processes import Processes
-from .protocol import Protocol, check_resumable, describe_versions
+from .protocol import Protocol, describe_versions
+from .resuming import check_videos, rows_to_keep
 from .store import Row
 from .summary import Summary, summarize
 from .variants import Variant
@@ -52,8 +55,9 @@ def evaluate(
         raise ValueError("each example needs an id of its own")
     choose_backend(protocol.backend, model.model.device)
     prunes_frames = any(variant.frames != "all" for variant in variants)
-    loader = FrameLoader(model, examples, VideoFolder(videos), protocol, prunes_frames)
-    settings = protocol.describe(model, examples)
+    folder = VideoFolder(videos)
+    loader = FrameLoader(model, examples, folder, protocol, prunes_frames)
+    settings = replace(protocol, frames=loader.plan).describe(model, examples)
     common = {"settings": settings, "versions": describe_versions(model)}
 
     processes = Processes.from_environment()
@@ -61,12 +65,14 @@ def evaluate(
         # Machines need not share a disk, so one process on each brings what is saved there.
         records = store.saved_records(out) if processes.local_rank == 0 else []
         saved = [row for rows in processes.exchange([r.fields for r in records]) for row in rows]
-        check_resumable(saved, settings, variants)
         if not saved:
             _check_unclaimed(out)
-        work = (settings, [variant.describe() for variant in variants], len(chosen))
+        saved = rows_to_keep(saved, settings, variants, examples)
+        if processes.local_rank == 0:
+            check_videos(saved, folder)
+        work = (settings, [variant.describe() for variant in variants], list(chosen))
         if any(other != work for other in processes.exchange(work)):
-            raise ValueError("the processes were started with different settings")
+            raise ValueError("the processes were started with different settings or annotations")
 
         pending = _share(_pending(chosen, variants, saved), processes)
         total, finished = sum(map(len, pending.values())), []
@@ -117,16 +123,17 @@ def _share(pending: _Pending, processes: Processes) -> _Pending:
 def _measure(
     model: VideoModel, loader: FrameLoader, protocol: Protocol, pending: _Pending
 ) -> Iterator[Row]:
+    describe = cache(Variant.describe)
     for group, decoded in loader.load(list(pending)):
         measurer = Measurer(model, protocol, loader, decoded)
         for example in group:
+            about = {"format": store.FORMAT, **store.describe_query(example)}
             for variant in pending[example]:
                 try:
                     result = measurer.measure(example, variant) | {"error": None}
                 except ROW_FAILURES as error:
                     result = {"error": " ".join(str(error).split()) or type(error).__name__}
-                about = {name: getattr(example, name) for name in ("id", "video", "task", "query")}
-                yield {"format": store.FORMAT, **about, "variant": variant.describe(), **result}
+                yield {**about, "variant": describe(variant), **result}
 
 
 @contextmanager

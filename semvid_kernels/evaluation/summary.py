@@ -47,7 +47,7 @@ def _entry(by_id: dict[str, Row], examples: Sequence[Example], answered_only: bo
     answered = [(example, row) for example, row in found if row and not row["error"]]
     scored = answered if answered_only else [(e, {} if r.get("error") else r) for e, r in found]
     done = [row for _, row in answered]
-    if done and not any("span" in row or "choice" in row for row in done):
+    if done and not any(row.keys() & {"reply", "span", "choice"} for row in done):
         scored = []  # a run that measured fidelity alone is neither right nor wrong
     estimates = dict((*_grounding(scored), *_choice(scored), *_diagnostics(answered)))
     stages = dict.fromkeys(stage for row in done for stage in row.get("seconds", ()))
@@ -86,8 +86,11 @@ def _grounding(scored: Sequence[_Pair]) -> Iterator[tuple[str, Estimate]]:
 
 def _choice(scored: Sequence[_Pair]) -> Iterator[tuple[str, Estimate]]:
     pairs = [(e, row) for e, row in scored if e.answer is not None]
-    lengths = dict.fromkeys((*LENGTH_ORDER, *(e.length for e, _ in pairs if e.length)))
-    groups = {f"accuracy ({n})": [(e, row) for e, row in pairs if e.length == n] for n in lengths}
+    by_length: dict[str, list[_Pair]] = {length: [] for length in LENGTH_ORDER}
+    for example, row in pairs:
+        if example.length:
+            by_length.setdefault(example.length, []).append((example, row))
+    groups = {f"accuracy ({length})": group for length, group in by_length.items()}
     for name, group in {"accuracy": pairs, **groups}.items():
         if group:
             hits = [row.get("choice") == example.answer for example, row in group]

@@ -1,5 +1,6 @@
 """Find the file behind a video's name in an annotation file."""
 
+import hashlib
 import os
 import re
 from collections import defaultdict
@@ -8,6 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 
 _EXTENSIONS = re.compile(r"\.(mp4|mkv|webm|avi|mov|m4v|mpe?g|flv|wmv|ts|ogv|3gp|gif)", re.I)
+_SAMPLES, _SAMPLE_BYTES = 8, 4096
+
+
+def digest_video(path: Path) -> str:
+    """From the size and bytes spread over the file: a copy keeps it, and a data set is not read."""
+    size = path.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with path.open("rb") as file:
+        for number in range(_SAMPLES):
+            file.seek(max(0, size - _SAMPLE_BYTES) * number // (_SAMPLES - 1))
+            digest.update(file.read(_SAMPLE_BYTES))
+    return digest.hexdigest()[:16]
 
 
 class VideoFolder:

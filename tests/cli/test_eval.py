@@ -162,6 +162,7 @@ def test_the_frame_ablation_names_its_variants(command, tmp_path, capsys):
         (["--method", "semvid:alpha=high"], "alpha must be a number"),
         (["--videos", "no such folder"], "does not exist"),
         (["--videos", "."], "nor any of the others"),
+        (["--out", __file__], "is not a folder"),
         (["--ablate-frames"], "needs --prune-frames"),
     ],
 )

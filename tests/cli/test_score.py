@@ -91,6 +91,32 @@ def test_a_bad_prediction_is_named(arguments, capsys, extra, message):
     assert message in err and not out
 
 
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"options": ["y", "x"]}, "has the options ['y', 'x'] here, but ['x', 'y']"),
+        ({"settings": {"model": "other"}}, "measured with different settings"),
+        ({"choice": "A"}, "choice must be an option's number"),
+        ({"span": [0, 5, 0.9]}, "span must be [start, end]"),
+    ],
+)
+def test_a_saved_row_that_would_be_scored_wrongly_is_refused(arguments, capsys, changes, message):
+    question = {"video": "a", "question": "q", "options": ["x", "y"], "answer": "A"}
+    row = {"format": 1, "settings": {}, "error": None, "variant": {"name": "v"}, "choice": 0}
+    rows = [row | {"id": "a#0"}, row | {"id": "a#1"} | changes]
+    assert main(arguments(rows, [question, question])) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_failed_questions_score_0_beside_replies_that_have_no_label(arguments, capsys):
+    question = {"video": "a", "question": "q"}
+    annotations = [question, question | {"options": ["x", "y"], "answer": "A"}]
+    row = {"format": 1, "settings": {}, "variant": {"name": "v"}}
+    rows = [row | {"id": "a#0", "reply": "hm", "error": None}, row | {"id": "a#1", "error": "bad"}]
+    assert main([*arguments(rows, annotations), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["accuracy"] == 0
+
+
 def test_scoring_does_not_load_torch(arguments):
     code = f"import sys, semvid_kernels.cli.main as m; m.main({arguments()}); print(*sys.modules)"
     out = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout

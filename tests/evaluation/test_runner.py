@@ -1,4 +1,7 @@
+import errno
 import json
+import os
+import shutil
 import threading
 from dataclasses import replace
 
@@ -139,6 +142,7 @@ def test_the_next_video_is_decoded_while_the_model_works(run, monkeypatch):
 
 def test_bad_videos_fail_their_own_rows_and_only_those_are_retried(run, tmp_path_factory, calls):
     folder = write_data(tmp_path_factory.mktemp("bad")).parent
+    whole = {name: (folder / name).read_bytes() for name in ("a.mp4", "c.mp4")}
     (folder / "a.mp4").unlink()
     (folder / "c.mp4").write_text("not a video")
     summary, first = run(videos=folder)
@@ -146,7 +150,8 @@ def test_bad_videos_fail_their_own_rows_and_only_those_are_retried(run, tmp_path
     assert [entry["failed"] for entry in summary["variants"]] == [3, 3]
     assert list(summary["failures"].values()) == [4, 2]
 
-    write_data(folder)
+    for name, data in whole.items():
+        (folder / name).write_bytes(data)
     asked = calls(sk.EncodedVideo, "ask")
     summary, second = run(videos=folder)
     assert not summary["failures"] and len(second) == 10 and len(asked) == 6
@@ -172,12 +177,86 @@ def test_other_settings_are_refused(run, examples, tmp_path):
     for changes, cause in [
         ({"max_new_tokens": 4}, "max_new_tokens was 3 and is now 4"),
         ({"frames": FramePlan(768, 1.0)}, "frames.fps was 2.0 and is now 1.0"),
-        ({"examples": examples[:-1]}, "annotations was"),
+        ({"examples": examples[1:]}, "no query with the id 'a#0'"),
+        ({"examples": [replace(examples[0], query="it snows")]}, "'it snows' in the annotations"),
         ({"variants": sweep(keeps=[1, 0.5])}, "rows of 'semvid @ 0.25'"),
     ]:
         with pytest.raises(ValueError, match=cause):
             run(**changes)
     assert saved_rows(tmp_path) == rows
+
+
+def test_corrected_labels_and_added_queries_keep_the_saved_rows(run, examples, calls):
+    _, first = run([Variant()], examples=examples[:1])
+    asked = calls(sk.EncodedVideo, "ask")
+    summary, second = run([Variant()], examples=[replace(examples[0], windows=()), examples[1]])
+    assert len(asked) == 1 and second[0] == first[0] and "mIoU" not in summary
+
+
+def test_what_made_rows_fail_can_be_corrected_in_the_same_folder(run, examples):
+    mistyped = [examples[0], replace(examples[1], id="typo#0", video="typo")]
+    summary, _ = run(sweep(keeps=[0.25], max_tokens=[2]), examples=mistyped)
+    assert sum(summary["failures"].values()) == 3
+    summary, rows = run(sweep(keeps=[0.25], max_tokens=[8]), examples=examples[:2])
+    assert not summary["failures"] and [row["tokens"] for row in rows] == [12, 8, 12, 8]
+
+
+def test_a_copied_video_resumes_and_a_changed_one_is_refused(run, videos, tmp_path_factory):
+    run([Variant()], limit=1)
+    copy = shutil.copytree(videos, tmp_path_factory.mktemp("copy") / "videos")
+    assert len(run([Variant()], limit=2, videos=copy)[1]) == 2
+    shutil.copy(copy / "c.mp4", copy / "a.mp4")
+    with pytest.raises(ValueError, match=r"a\.mp4 is not the file"):
+        run([Variant()], videos=copy)
+
+
+def test_other_weights_under_the_same_name_are_refused(run, examples, videos, tmp_path):
+    run(limit=1)
+    retrained = sk.VideoModel(*tiny.build("qwen3_vl", seed=1))
+    with pytest.raises(ValueError, match="inputs: weights was"):
+        evaluate(retrained, examples, videos, tmp_path, VARIANTS, SHORT)
+
+
+def test_adding_frame_pruning_cannot_change_the_frames_of_saved_variants(run, tmp_path_factory):
+    plan = FramePlan(8, encoders=(str(save_resnet(tmp_path_factory.mktemp("resnet"))),))
+    run([Variant()], limit=1, frames=plan, max_video_tokens=2)
+    with pytest.raises(ValueError, match=r"frames\.count was 4 and is now 8"):
+        run([Variant(), Variant(frames="pruned")], frames=plan, max_video_tokens=2)
+
+
+def test_a_span_far_past_the_video_s_end_fails_its_row(run, examples):
+    spans = [(3, 9), (3720, 3900)]
+    late = [replace(examples[0], id=str(span), windows=(span,)) for span in spans]
+    _, (overruns, past) = run([Variant()], examples=late)
+    assert not overruns["error"] and "starts at 3720 s, but the video ends at 4.0" in past["error"]
+
+
+@pytest.mark.parametrize("writes", [1, 2])  # the journal's second row, and the merged results
+def test_a_full_disk_loses_no_saved_row(run, tmp_path, monkeypatch, writes):
+    left = iter(range(writes))
+
+    def fill_up(descriptor):
+        if next(left, None) is None:
+            os.ftruncate(descriptor, os.fstat(descriptor).st_size - 50)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space left.*resumes"):
+        patch.setattr(os, "fsync", fill_up)
+        run(limit=1)
+    before = [record.fields for record in store.saved_records(tmp_path)]
+    assert len(before) == writes and not (tmp_path / ".results.jsonl").exists()
+    _, rows = run(limit=1)
+    assert len(rows) == 2 and rows[:writes] == before
+
+
+def test_saved_rows_share_what_they_repeat_and_a_damaged_one_is_named(run, tmp_path):
+    run(limit=1)
+    first, second = (record.fields for record in store.saved_records(tmp_path))
+    assert first["settings"] is second["settings"]
+    with (tmp_path / "results.jsonl").open("ab") as file:
+        file.write(b'{"format\xff\n')
+    with pytest.raises(ValueError, match=r"results\.jsonl, line 3: not a saved row"):
+        run(limit=1)
 
 
 def test_processes_take_whole_videos_and_none_twice(examples):
@@ -202,6 +281,8 @@ def test_a_file_of_the_user_s_is_not_overwritten(run, tmp_path):
     with pytest.raises(FileExistsError, match="not from a saved run"):
         run()
     assert (tmp_path / "summary.json").read_text() == '{"mine": 1}\n'
+    diary = (tmp_path / "summary.json").rename(tmp_path / "journal-2024.jsonl")
+    assert run(limit=1) and diary.exists()
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import options, values
 from ..console import counted, plain_warnings, quiet_loading, say
+from ..paths import check_folder
 
 if TYPE_CHECKING:
     from ...evaluation import Example, Protocol, Variant
@@ -80,6 +81,7 @@ def run(args: Namespace) -> int:
     from ...evaluation.processes import Processes
     from ...evaluation.video_folder import VideoFolder
 
+    check_folder("--out", args.out)
     examples = evaluation.read_annotations(args.annotations)
     videos = args.videos or args.annotations.parent
     VideoFolder(videos).check_has_any([example.video for example in examples[: args.limit]])
@@ -109,6 +111,8 @@ def run(args: Namespace) -> int:
     if not leading:  # torchrun would end the others on a failing status, before they report
         return 0
     print(json.dumps(summary, indent=2) if args.json else evaluation.format_summary(summary))
+    if not any(example.labelled for example in examples):
+        say(f"{args.annotations} has no 'start' and 'end' or 'answer': only fidelity is scored")
     failures = summary["failures"]
     for cause, count in list(failures.items())[:_FAILURES_SHOWN]:
         say(f"{counted(count, 'row')} failed: {cause}")

@@ -5,34 +5,11 @@ import sys
 from pathlib import Path
 
 import av
-import numpy as np
 import pytest
 from transformers.video_utils import load_video
 
 from benchmarks.measure import compare, record
 from semvid_kernels.video import probe_video, read_video
-from semvid_kernels.video.demo_clip import write_demo_clip
-from tests.video.clips import repeat_clip, write_clip
-
-
-@pytest.fixture(scope="module")
-def clips(tmp_path_factory):
-    """Clips by length in seconds: H.264, 640x360, 25 fps, a keyframe every 10 s (x264's default).
-
-    The demo's scene pans and carries grain, so that no frame is free to decode.
-    """
-    folder = tmp_path_factory.mktemp("clips")
-    scene = read_video(write_demo_clip(folder / "demo.mp4"), fps=None).frames
-    random = np.random.default_rng(0)
-
-    def frame(number):
-        panned = np.roll(scene[number % len(scene)], 2 * number, axis=1)
-        return (panned + random.integers(-10, 11, (360, 640, 1))).clip(0, 255).astype(np.uint8)
-
-    options = {"preset": "medium", "b": "1M", "sc_threshold": "0"}
-    short = write_clip(folder / "10.mp4", map(frame, range(250)), fps=25, gop=250, options=options)
-    longer = {s: repeat_clip(short, folder / f"{s}.mp4", s // 10) for s in (60, 600, 3600)}
-    return {10: short} | longer
 
 
 def decode_everything(path):

@@ -23,15 +23,20 @@ class _Encoding:
     times: list[float]
 
 
+def load_model(name: str | None, device: str | None, dtype: str | None = None) -> VideoModel:
+    try:
+        with quiet_loading(reports=True):
+            return load(name, device=device, dtype=dtype)
+    except ModelUnavailableError as error:
+        raise OSError(f"{str(error).rstrip('.')}. Name another with --model") from error
+
+
 class LocalModel:
     def __init__(self, args: Namespace, selection: dict[str, Any]) -> None:
         self.name = args.model or default_model(args.device)
         self._args, self._selection = args, selection
-        try:
-            with stage(f"Loading {self.name}"), quiet_loading(reports=True):
-                self._model = load(self.name, device=args.device)
-        except ModelUnavailableError as error:
-            raise OSError(f"{str(error).rstrip('.')}. Name another with --model") from error
+        with stage(f"Loading {self.name}"):
+            self._model = load_model(self.name, args.device)
         self.merged_frames = self._model.merged_frames
         self.max_frames = self._model.max_frames()
         self.complete = self._model.complete

@@ -89,13 +89,9 @@ def run(args: Namespace) -> int:
     args.device = args.device or processes.device()
     variants, protocol = _variants(args), _protocol(args, examples)
 
-    from ...models import ModelUnavailableError, load
+    from ..local import load_model
 
-    try:
-        with quiet_loading(reports=True):
-            model = load(args.model, device=args.device, dtype=args.dtype)
-    except ModelUnavailableError as error:
-        raise OSError(f"{str(error).rstrip('.')}. Name another with --model") from error
+    model = load_model(args.model, args.device, args.dtype)
     leading = processes.rank == 0
     with plain_warnings(), quiet_loading():
         summary = evaluation.evaluate(

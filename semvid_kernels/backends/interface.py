@@ -94,9 +94,10 @@ class Scores:
 def empty_scores(video: Tensor, query_length: int, plan: Plan) -> Scores:
     frames, patches, _ = video.shape
     slots = plan.query_slots(query_length) if plan.released else 0
+    exact_device = "cpu" if video.is_mps else None  # Apple's GPUs have no float64
     return Scores(
         tokens=video.new_empty((TOKEN_FIELDS, frames, patches), dtype=torch.float32),
-        frames=video.new_empty((3, frames), dtype=torch.float64),
+        frames=video.new_empty((3, frames), dtype=torch.float64, device=exact_device),
         query_state=video.new_empty(2, dtype=torch.int32),
         cosines=video.new_empty((frames, slots, patches), dtype=torch.float32),
     )

@@ -94,7 +94,7 @@ def _mmr(
     """Algorithm 1, one pick in every frame at a time."""
     units = unit(widen(video)[0])
     frame = torch.arange(len(video), device=video.device)
-    redundancy = units.new_zeros(roles.shape)
+    redundancy, terms = units.new_zeros(roles.shape), torch.empty_like(units)
     for step in range(int(objects.max())):
         gain = relevance[frame, runs[:, step]]
         # A released run starts afresh: by relevance alone, then with its first pick's similarities.
@@ -103,7 +103,7 @@ def _mmr(
         picks = score.where(finite, LAST).where(roles == DROPPED, -torch.inf).argmax(1)
         roles[frame, picks] = roles[frame, picks].masked_fill(step < objects, OBJECT)
         # Not a matrix product, which gives equal tokens unequal last bits.
-        similarity = (units * units[frame, picks, None]).sum(-1)
+        similarity = torch.mul(units, units[frame, picks, None], out=terms).sum(-1)
         redundancy = similarity.where(fresh, redundancy.maximum(similarity))
 
 

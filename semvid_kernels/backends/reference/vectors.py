@@ -1,12 +1,14 @@
 """Precision, normalisation and chunking, shared by the steps that read the video."""
 
-from collections.abc import Iterator
+import math
 
 import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
 from ..interface import MAX_NORM, MIN_NORM, scratch_limit
+
+CPU_CHUNK_BYTES = 16 * 10**6  # so that a chunk stays in the cache
 
 
 def exact(values: Tensor) -> Tensor:
@@ -31,9 +33,10 @@ def unit(vectors: Tensor) -> Tensor:
     return vectors / vector_norm(vectors, dim=-1, keepdim=True).clamp_min(MIN_NORM)
 
 
-def frame_chunks(video: Tensor, values_per_token: int) -> Iterator[slice]:
+def frame_chunks(video: Tensor, values_per_token: int) -> list[slice]:
     """Runs of frames whose float32 values take at most half of the scratch limit."""
     frames, patches, _ = video.shape
     frame_bytes = patches * values_per_token * 4
-    step = max(1, scratch_limit(video) // (2 * frame_bytes))
-    return (slice(start, min(start + step, frames)) for start in range(0, frames, step))
+    room = min(scratch_limit(video) // 2, CPU_CHUNK_BYTES if video.is_cpu else math.inf)
+    step = max(1, int(room // frame_bytes))
+    return [slice(start, min(start + step, frames)) for start in range(0, frames, step)]

@@ -6,14 +6,12 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
-from ...backends.interface import MIN_NORM, Scores, scratch_limit
+from ...backends.interface import MIN_NORM, Scores
 from ...backends.reference.ranking import largest
-from ...backends.reference.vectors import frame_chunks
 from ..method import Method, Request, Selection
 from ..steps import scan, top_k
 
 Analysis = TypeVar("Analysis")
-_CPU_SCRATCH = 32 * 10**6
 
 
 class Baseline(Method, Generic[Analysis]):
@@ -65,12 +63,6 @@ def largest_of_all(scores: Tensor, count: int) -> Tensor:
 def measure(request: Request) -> Scores:
     """Norms and frame means from the back end's one pass, for rules that ignore the query."""
     return scan(request.video, request.query[:1], backend=request.backend)
-
-
-def chunks_of(video: Tensor, values_per_token: int) -> list[slice]:
-    """Runs of frames to work on at once. On a CPU they are smaller, to stay in its caches."""
-    shrink = max(1, scratch_limit(video) // _CPU_SCRATCH) if video.is_cpu else 1
-    return list(frame_chunks(video, values_per_token * shrink))
 
 
 def working_copy(tokens: Tensor, among: Tensor) -> Tensor:

@@ -7,8 +7,9 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from ...backends.interface import MIN_NORM
+from ...backends.reference.vectors import frame_chunks
 from ..method import Request, Selection
-from .base import Ranking, chunks_of, cosine_gaps, measure, working_copy
+from .base import Ranking, cosine_gaps, measure, working_copy
 from .stride import evenly_spaced
 
 _FIRST_FRAME = 3.0  # above any 1 - cos
@@ -19,7 +20,7 @@ class EVS(Ranking):
     def analyse(self, request: Request) -> Tensor:
         video, finite = request.video, measure(request).finite
         scores = video.new_full(finite.shape, _FIRST_FRAME, dtype=torch.float32)
-        for chunk in chunks_of(video, 2 * video.shape[2]):
+        for chunk in frame_chunks(video, 2 * video.shape[2]):
             pairs = slice(chunk.start, chunk.stop + 1)
             units = working_copy(video[pairs], finite[pairs])
             norms = vector_norm(units, dim=-1)

@@ -7,13 +7,12 @@ from torch import Tensor
 
 from ...backends.interface import LAST, Scores
 from ...backends.reference.budgets import share
-from ...backends.reference.vectors import exact
+from ...backends.reference.vectors import exact, frame_chunks
 from ..checks import check_fraction, check_integer
 from ..method import Request, Selection
 from .base import (
     Baseline,
     best_of_frames,
-    chunks_of,
     cosine_gaps,
     largest_of_all,
     measure,
@@ -69,7 +68,7 @@ class FastVID(Baseline[Scores]):
         with torch.autocast(video.device.type, enabled=False):
             parts = [
                 self._peak_scores(video[chunk], finite[chunk], ~salient[chunk])
-                for chunk in chunks_of(video, width + 3 * patches)
+                for chunk in frame_chunks(video, width + 3 * patches)
             ]
         scores = torch.cat(parts).where(finite, torch.nan)
         peaks = best_of_frames(request, scores, budgets - counts, taken=salient)

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
-from ...backends.reference.vectors import exact, unit
+from ...backends.reference.vectors import exact, frame_chunks, unit
 from ..checks import check_fraction, check_number
 from ..method import Request, Selection
 from ..steps import allocate_budgets
-from .base import Baseline, best_of_frames, chunks_of, measure, working_copy
+from .base import Baseline, best_of_frames, measure, working_copy
 
 _BANDWIDTHS = (1 / 8, 1 / 4, 1 / 2, 1, 2)
 
@@ -42,7 +42,7 @@ class VidCom2(Baseline[Likeness]):
     def analyse(self, request: Request) -> Likeness:
         video, finite = request.video.detach(), measure(request).finite
         width = video.shape[2]
-        chunks = chunks_of(video, 2 * width)
+        chunks = frame_chunks(video, 2 * width)
         order = _channel_variances(video, finite, chunks).argsort(stable=True).to(video.device)
         channels = order[: max(1, int(width * self.channel_ratio))].sort().values
 

@@ -1,10 +1,8 @@
-"""Cut what a video costs a vision-language model.
+"""Cut what a video costs a vision-language model."""
 
-Names load on first use, because importing torch alone takes seconds.
-"""
+from typing import TYPE_CHECKING
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from .lazy import lazy_names
 
 __version__ = "0.1.0"
 
@@ -17,8 +15,7 @@ _MODULES = {
     "video": ("Video", "read_video"),
     "keyframes": ("Keyframes", "SemanticGraph", "prune_frames"),
 }
-_HOME = {name: module for module, names in _MODULES.items() for name in names}
-__all__ = sorted(_HOME)
+__all__ = sorted(name for names in _MODULES.values() for name in names)
 
 if TYPE_CHECKING:
     from .keyframes import Keyframes as Keyframes
@@ -41,12 +38,7 @@ if TYPE_CHECKING:
     from .video import Video as Video
     from .video import read_video as read_video
 else:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOME:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f".{_HOME[name]}", __name__), name)
-        return value
+    __getattr__ = lazy_names(__name__, _MODULES)
 
     def __dir__() -> list[str]:
         return __all__

@@ -12,7 +12,7 @@ import pytest
 import semvid_kernels
 
 PACKAGE = Path(semvid_kernels.__file__).parent
-LAYERS = ("devices", "backends", "selection", "models keyframes video", "evaluation", "cli")
+LAYERS = ("lazy devices", "backends", "selection", "models keyframes video", "evaluation", "cli")
 HEIGHT = {part: height for height, parts in enumerate(LAYERS) for part in parts.split()}
 
 

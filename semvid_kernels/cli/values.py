@@ -26,7 +26,15 @@ count = _number(int, lambda value: value >= 1, "a whole number of at least 1")
 index = _number(int, lambda value: value >= 0, "a whole number of at least 0")
 positive = _number(float, lambda value: 0 < value < math.inf, "a number above 0")
 weight = _number(float, lambda value: 0 <= value <= 1, "a number from 0 to 1")
-share = _number(float, lambda value: 0 < value <= 1, "a number above 0 and at most 1")
+_percentage = _number(float, lambda value: 0 < value <= 100, "a number above 0 and at most 1")
+
+
+def share(text: str) -> float:
+    if (value := _percentage(text)) > 1:
+        raise ArgumentTypeError(
+            f"expected a number above 0 and at most 1; for {value:g}%, use {value / 100:g}"
+        )
+    return value
 
 
 def text(value: str) -> str:

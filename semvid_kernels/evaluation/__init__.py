@@ -1,8 +1,8 @@
 """Benchmarks, diagnostics and fidelity. Names that need torch load on first use."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from ..lazy import lazy_names
 from .datasets import Example, read_annotations
 from .metrics import temporal_iou
 from .predictions import read_predictions
@@ -16,7 +16,6 @@ _MODULES = {
     "runner": ("evaluate",),
     "variants": ("Variant", "sweep"),
 }
-_HOME = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = [
     "Evidence",
     "Example",
@@ -42,8 +41,4 @@ if TYPE_CHECKING:
     from .runner import evaluate
     from .variants import Variant, sweep
 else:
-
-    def __getattr__(name: str) -> Any:
-        if name not in _HOME:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f".{_HOME[name]}", __name__), name)
+    __getattr__ = lazy_names(__name__, _MODULES)

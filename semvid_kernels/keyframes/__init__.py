@@ -3,9 +3,9 @@
 `FrameEncoder` and `FrameRanker` load on first use: nothing else here needs torch.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from ..lazy import lazy_names
 from .clustering import RULES, Keyframes
 from .endpoint import Endpoint, EndpointError, Reply
 from .graph import Relation, SemanticGraph, request_graph
@@ -41,9 +41,4 @@ if TYPE_CHECKING:
     from .encoders import FrameEncoder
     from .ranking import FrameRanker
 else:
-
-    def __getattr__(name: str) -> Any:
-        module = {"FrameEncoder": ".encoders", "FrameRanker": ".ranking"}.get(name)
-        if module is None:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(module, __name__), name)
+    __getattr__ = lazy_names(__name__, {"encoders": ["FrameEncoder"], "ranking": ["FrameRanker"]})

@@ -31,7 +31,8 @@ def parts_used_by(part):
     paths = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
     names = (name.split(".") for path in paths for name in imported_names(path))
     members = {name[1] for name in names if name[0] == "semvid_kernels" and name[1:]}
-    return {semvid_kernels._HOME.get(name, name) for name in members} - {part, "__version__"}
+    homes = {name: home for home, exported in semvid_kernels._MODULES.items() for name in exported}
+    return {homes.get(name, name) for name in members} - {part, "__version__"}
 
 
 def test_every_part_has_a_layer():

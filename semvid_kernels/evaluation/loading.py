@@ -3,12 +3,11 @@
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 from time import perf_counter
 
 from ..keyframes import Frames, SelectorRow
 from ..models import VideoModel
-from ..video import probe_video
+from ..video import VideoInfo, probe_video
 from .datasets import Example
 from .protocol import FPS, MAX_FRAMES, Protocol
 from .video_folder import VideoFolder, digest_video
@@ -17,7 +16,7 @@ from .video_folder import VideoFolder, digest_video
 @dataclass(frozen=True)
 class Decoded:
     frames: Frames
-    path: Path
+    info: VideoInfo
     digest: str
     row: SelectorRow | None  # that the frames came from
     max_side: int
@@ -88,13 +87,14 @@ class FrameLoader:
         path, row = self._folder.find(example.video), None
         if self._selects_frames and (row := self.selector_row(example)) is None:
             raise ValueError("the selector's file has no row for this video and question")
-        max_side = self._max_side(path, row)
-        frames = self.plan.read(path, example.query, row, max_side=max_side)
-        return Decoded(frames, path, digest_video(path), row, max_side, perf_counter() - started)
+        info = probe_video(path)
+        max_side = self._max_side(info, row)
+        frames = self.plan.read(info, example.query, row, max_side=max_side)
+        return Decoded(frames, info, digest_video(path), row, max_side, perf_counter() - started)
 
-    def _max_side(self, path: Path, row: SelectorRow | None) -> int:
+    def _max_side(self, info: VideoInfo, row: SelectorRow | None) -> int:
         """The largest side that the protocol allows and the model can use."""
-        info, plan, protocol = probe_video(path), self.plan, self._protocol
+        plan, protocol = self.plan, self._protocol
         if row is not None:
             available = len(row.times or row.frame_indices)
         else:

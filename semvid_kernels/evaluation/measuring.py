@@ -149,9 +149,9 @@ class Measurer:
         pruned = self._frames("pruned")
         count = len(set(pruned.times))
         if choice == "even":
-            matched = even_frames(decoded.path, count, max_side=decoded.max_side)
+            matched = even_frames(decoded.info, count, max_side=decoded.max_side)
         elif decoded.row is not None:
-            matched = selector_frames(decoded.path, decoded.row, count, max_side=decoded.max_side)
+            matched = selector_frames(decoded.info, decoded.row, count, max_side=decoded.max_side)
         elif frames.scores is not None:
             matched = frames.take(np.sort(np.argsort(-frames.scores, kind="stable")[:count]))
         else:

@@ -126,10 +126,10 @@ def test_each_video_is_decoded_and_encoded_once(run, calls):
 def test_the_next_video_is_decoded_while_the_model_works(run, monkeypatch):
     next_is_read, read, encode = threading.Event(), FramePlan.read, sk.VideoModel.encode
 
-    def reading(plan, path, *args, **kwargs):
-        if path.name == "b.1.mkv":
+    def reading(plan, info, *args, **kwargs):
+        if info.path.name == "b.1.mkv":
             next_is_read.set()
-        return read(plan, path, *args, **kwargs)
+        return read(plan, info, *args, **kwargs)
 
     def encoding(*args, **kwargs):
         assert next_is_read.wait(30)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from ..video.drawing import with_notice
+from ..video.drawing import stack, with_notice
 from ..video.overlay import draw_overlay
 from ..video.report import ReportEntry, write_report
 from .console import say
@@ -57,9 +57,4 @@ def _overlay(results: Sequence[Result]) -> Image.Image:
             span=run.span,
         )
         panels.append(with_notice(panel, result.missing))
-    picture = Image.new("RGB", (panels[0].width, sum(panel.height for panel in panels)))
-    top = 0
-    for panel in panels:
-        picture.paste(panel, (0, top))
-        top += panel.height
-    return picture
+    return stack(panels, gap=0, margin=0)

@@ -97,14 +97,14 @@ class Sheet:
         return sheet
 
 
-def stack(parts: Sequence[Image.Image], gap: int = 14) -> Image.Image:
+def stack(parts: Sequence[Image.Image], gap: int = 14, margin: int = MARGIN) -> Image.Image:
     """The parts one under another, with a margin around them."""
-    width = max(part.width for part in parts) + 2 * MARGIN
-    height = sum(part.height + gap for part in parts) - gap + 2 * MARGIN
+    width = max(part.width for part in parts) + 2 * margin
+    height = sum(part.height + gap for part in parts) - gap + 2 * margin
     page = Image.new("RGB", (width, height), PAPER)
-    top = MARGIN
+    top = margin
     for part in parts:
-        page.paste(part, (MARGIN, top))
+        page.paste(part, (margin, top))
         top += part.height + gap
     return page
 
